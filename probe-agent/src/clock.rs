@@ -1,0 +1,25 @@
+//! The monotonic clock that the agent shares with its kernel programs.
+
+use probe_core::units::Time;
+use rustix::time::{ClockId, clock_gettime};
+
+pub fn now() -> Time {
+    let time = clock_gettime(ClockId::Monotonic);
+    Time(time.tv_sec * 1_000_000_000 + time.tv_nsec)
+}
+
+/// The same moment for tokio's timers.
+pub fn instant(time: Time) -> tokio::time::Instant {
+    let wait = time.since(now());
+    tokio::time::Instant::now() + wait
+}
+
+/// How far a time namespace has moved our clock from the one that eBPF reads, in nanoseconds.
+pub fn namespace_offset() -> i64 {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let parse = |line: &str| {
+        let mut numbers = line.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+        Some(numbers.next()?.ok()? * 1_000_000_000 + numbers.next()?.ok()?)
+    };
+    offsets.lines().find_map(parse).unwrap_or(0)
+}

@@ -1,0 +1,95 @@
+//! `probe-agent check`
+
+use std::io::Write;
+
+use anyhow::Result;
+use futures_util::stream::{self, StreamExt};
+
+use crate::kernel::Kernel;
+use crate::probe;
+use crate::target::options::Period;
+use crate::target::{Options, Target};
+use crate::view::live::Live;
+use crate::view::summary::Summary;
+use crate::view::{self, style};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The relay: an origin, an SDK base URL such as https://relay.example/v1, or the whole endpoint
+    url: String,
+    /// The model to ask for
+    #[arg(long, value_name = "NAME")]
+    model: String,
+    /// How many probes to run [default: as many as --concurrency]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    count: Option<u32>,
+    /// How many to run at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    concurrency: u32,
+    /// Print one JSON record a line, and nothing else
+    #[arg(long)]
+    json: bool,
+    /// Include each frame's times
+    #[arg(long)]
+    frames: bool,
+    /// Do not load eBPF; time in userspace only
+    #[arg(long)]
+    no_kernel: bool,
+    /// The time that the first token is held against
+    #[arg(long, value_name = "TIME", default_value = "1500ms")]
+    first_token_target: Period,
+    /// The target's name in records [default: the URL's host and port]
+    #[arg(long)]
+    name: Option<String>,
+    /// The region's name in records
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args) -> Result<bool> {
+    let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
+    let kernel = (!args.no_kernel).then(Kernel::load).transpose().unwrap_or_else(|error| {
+        let _ =
+            writeln!(anstream::stderr(), "{} no kernel timing, because {error:#}", style::WARN.on("note:"));
+        None
+    });
+    let count = args.count.unwrap_or(args.concurrency);
+    let target_ms = args.first_token_target.0.as_secs_f64() * 1e3;
+    let mut out = anstream::stdout();
+    if !args.json {
+        write!(out, "{}", view::probe::heading(&target))?;
+    }
+
+    let live = Live::new(count, !args.json);
+    let mut summary = Summary::default();
+    super::block_on(async {
+        let observer = |progress: &_| live.observe(progress);
+        let probes = stream::iter(0..count).map(|_| probe::run(&target, kernel.as_ref(), &observer));
+        let mut probes = probes.buffer_unordered(args.concurrency as usize);
+        while let Some(mut probe) = live.beside(probes.next()).await {
+            let record = &mut probe.record;
+            record.region.clone_from(&args.region);
+            summary.add(record);
+            live.finished_one();
+            let mut text = match (args.json, count) {
+                (true, _) => String::new(),
+                (false, 1) => view::probe::detail(record, target_ms),
+                (false, _) => view::probe::line(record, summary.probes()),
+            };
+            record.last.frames.take_if(|_| !args.frames);
+            if args.json {
+                std::io::stdout().write_all((serde_json::to_string(record)? + "\n").as_bytes())?;
+            } else {
+                text.extend(record.last.frames.as_deref().map(view::probe::frames));
+                write!(out, "{text}")?;
+            }
+        }
+        anyhow::Ok(())
+    })??;
+    if !args.json && count > 1 {
+        write!(out, "{}", summary.render(target_ms))?;
+    }
+    Ok(summary.all_completed())
+}

@@ -1,0 +1,109 @@
+//! Sorts the ring's events by socket.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{MapData, RingBuf};
+use probe_core::limits;
+use probe_core::trace::{Happening, IpTag, KernelEvent, KernelLog, Segment};
+use probe_core::units::{Seq, Tick, Time};
+use probe_ebpf::{Event, Tally, has, kind, tcp_flag, tcp_state};
+
+pub struct Collector {
+    ring: RingBuf<MapData>,
+    marks: aya::maps::HashMap<MapData, u64, [u64; 2]>,
+    sockets: HashMap<u64, Inbox>,
+    clock_offset: i64,
+}
+
+#[derive(Default)]
+struct Inbox {
+    log: KernelLog,
+    received: u64,
+}
+
+impl Collector {
+    pub fn new(ebpf: &mut Ebpf) -> Result<Self> {
+        let mut map = |name: &str| ebpf.take_map(name).with_context(|| format!("no {name} map"));
+        Ok(Self {
+            ring: map("EVENTS")?.try_into()?,
+            marks: map("SOCKETS")?.try_into()?,
+            sockets: HashMap::new(),
+            clock_offset: crate::clock::namespace_offset(),
+        })
+    }
+
+    pub fn ring_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+
+    pub fn mark(&mut self, socket: u64) -> Result<()> {
+        self.marks.insert(socket, [0, 0], 0).context("cannot mark a socket")?;
+        self.sockets.insert(socket, Inbox::default());
+        Ok(())
+    }
+
+    pub fn unmark(&mut self, socket: u64) {
+        self.sockets.remove(&socket);
+        if let Err(error) = self.marks.remove(&socket) {
+            tracing::warn!(%error, "cannot unmark a socket");
+        }
+    }
+
+    /// A tally that cannot be read proves nothing, so it counts as a loss.
+    pub fn tally(&self, socket: u64) -> Tally {
+        self.marks.get(&socket, 0).map_or(Tally { submitted: 0, lost: 1 }, bytemuck::cast)
+    }
+
+    pub fn drain(&mut self) {
+        while let Some(item) = self.ring.next() {
+            let Ok(event) = bytemuck::try_pod_read_unaligned::<Event>(&item) else { continue };
+            let Some(inbox) = self.sockets.get_mut(&event.socket) else { continue };
+            inbox.received += 1;
+            if inbox.log.events.len() >= limits::KERNEL_EVENTS {
+                inbox.log.lost += 1;
+            } else if let Some(what) = happening(&event) {
+                inbox.log.events.push(KernelEvent { at: Time(event.at as i64 + self.clock_offset), what });
+            }
+        }
+    }
+
+    /// Drains the ring, and returns how many events of this socket have come.
+    pub fn drained(&mut self, socket: u64) -> u64 {
+        self.drain();
+        self.sockets.get(&socket).map_or(0, |inbox| inbox.received)
+    }
+
+    pub fn take(&mut self, socket: u64, tally: Tally) -> KernelLog {
+        let Inbox { mut log, received } = self.sockets.remove(&socket).unwrap_or_default();
+        log.lost += tally.lost + tally.submitted.saturating_sub(received);
+        log
+    }
+}
+
+fn happening(event: &Event) -> Option<Happening> {
+    Some(match (event.kind, event.state) {
+        (kind::STATE, tcp_state::SYN_SENT) => Happening::SynSent,
+        (kind::STATE, tcp_state::ESTABLISHED) => Happening::Established,
+        (kind::STATE, tcp_state::CLOSE_WAIT) => Happening::Fin,
+        (kind::RETRANSMIT, _) => Happening::Retransmit,
+        (kind::RESET, _) => Happening::Reset,
+        // The tracepoint reports the resets that TCP accepts.
+        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::RST != 0 => return None,
+        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::SYN != 0 => Happening::SynAck(Seq(event.seq)),
+        (kind::SEGMENT, _) => Happening::Segment(segment(event)),
+        _ => return None,
+    })
+}
+
+pub fn segment(event: &Event) -> Segment {
+    let ip = match event.has {
+        bits if bits & has::IPV4_ID != 0 => IpTag::Id(event.ip_tag as u16),
+        bits if bits & has::FLOW_LABEL != 0 => IpTag::FlowLabel(event.ip_tag),
+        _ => IpTag::Unknown,
+    };
+    let tsval = (event.has & has::TSVAL != 0).then_some(Tick(event.tsval));
+    Segment { seq: Seq(event.seq), len: event.len, tsval, ip, packets: event.packets.max(1) }
+}

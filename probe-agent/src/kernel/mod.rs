@@ -1,0 +1,120 @@
+//! Loads the eBPF programs, marks our sockets for them, and collects each socket's events.
+
+mod collector;
+pub mod requirements;
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result, bail};
+use aya::programs::{BtfTracePoint, SocketFilter};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use probe_core::trace::KernelLog;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use self::collector::Collector;
+
+/// The attached programs. They detach when the process ends.
+pub struct Kernel {
+    ebpf: Ebpf,
+    collector: Mutex<Collector>,
+}
+
+/// A marked socket. Dropping it removes the mark.
+pub struct Watch {
+    kernel: Arc<Kernel>,
+    socket: u64,
+}
+
+impl Kernel {
+    /// The error names the missing requirement and its fix, where there is one.
+    pub fn load() -> Result<Arc<Self>> {
+        Self::attach().or_else(|error| match requirements::all().into_iter().find_map(|need| need.fix) {
+            Some(fix) => bail!(fix),
+            None => Err(error),
+        })
+    }
+
+    /// Call this before `connect`.
+    pub fn watch(self: &Arc<Self>, socket: BorrowedFd) -> Result<Watch> {
+        let cookie = rustix::net::sockopt::socket_cookie(socket).context("cannot read a socket's cookie")?;
+        self.collector().mark(cookie)?;
+        let watch = Watch { kernel: self.clone(), socket: cookie };
+        let filter: &SocketFilter = self.ebpf.program("arrival").context("no arrival program")?.try_into()?;
+        filter.attach(socket)?;
+        Ok(watch)
+    }
+
+    fn attach() -> Result<Arc<Self>> {
+        let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
+        let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/probe.o");
+        let mut ebpf =
+            EbpfLoader::new().btf(Some(&btf)).load(object).context("cannot create the eBPF maps")?;
+        let mut logger = EbpfLogger::init(&mut ebpf).context("cannot open the eBPF log")?;
+        trace(&mut ebpf, &btf, "state_change", "inet_sock_set_state")?;
+        trace(&mut ebpf, &btf, "reset", "tcp_receive_reset")?;
+        // The verifier refuses the first of these where the tracepoint has no third argument.
+        trace(&mut ebpf, &btf, "retransmit_sent", "tcp_retransmit_skb")
+            .or_else(|_| trace(&mut ebpf, &btf, "retransmit", "tcp_retransmit_skb"))?;
+        let filter: &mut SocketFilter =
+            ebpf.program_mut("arrival").context("no arrival program")?.try_into()?;
+        filter.load().context("cannot load the socket filter")?;
+
+        let collector = Collector::new(&mut ebpf)?;
+        let ring = collector.ring_fd().try_clone_to_owned()?;
+        let kernel = Arc::new(Self { ebpf, collector: Mutex::new(collector) });
+        let shared = kernel.clone();
+        std::thread::Builder::new().name("ring".into()).spawn(move || {
+            // SAFETY: the logger owns this descriptor, and lives as long as this thread.
+            let log = unsafe { BorrowedFd::borrow_raw(logger.as_raw_fd()) };
+            loop {
+                let _ = poll(
+                    &mut [ring.as_fd(), log].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)),
+                    None,
+                );
+                shared.collector().drain();
+                logger.flush();
+                // A ring with anything in it polls as ready, so without this a busy one would never let us sleep.
+                std::thread::sleep(DRAIN_PAUSE);
+            }
+        })?;
+        Ok(kernel)
+    }
+
+    fn collector(&self) -> MutexGuard<'_, Collector> {
+        self.collector.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+impl Watch {
+    /// Every event so far, and a count of those that are missing.
+    pub async fn finish(self) -> KernelLog {
+        let tally = self.kernel.collector().tally(self.socket);
+        // Our events can stand in the ring behind one that another CPU is still writing.
+        for _ in 0..DRAIN_TRIES {
+            if self.kernel.collector().drained(self.socket) >= tally.submitted {
+                break;
+            }
+            tokio::time::sleep(DRAIN_PAUSE).await;
+        }
+        self.kernel.collector().take(self.socket, tally)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.kernel.collector().unmark(self.socket);
+    }
+}
+
+fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
+    let program: &mut BtfTracePoint =
+        ebpf.program_mut(program).with_context(|| format!("no {program} program"))?.try_into()?;
+    program.load(tracepoint, btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
+    program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+    Ok(())
+}
+
+const DRAIN_PAUSE: std::time::Duration = std::time::Duration::from_millis(2);
+const DRAIN_TRIES: u32 = 50;

@@ -1,0 +1,56 @@
+//! The `probe-agent` command.
+
+mod clock;
+mod command;
+mod kernel;
+mod probe;
+mod target;
+mod transport;
+mod view;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Tells whether an LLM API relay is fit for production, and whose fault a bad stream was
+#[derive(Parser)]
+#[command(name = "probe-agent", version, max_term_width = 110)]
+enum Cli {
+    /// Probe a relay now, and explain the result
+    Check(Box<command::check::Args>),
+    /// Inject faults into a built-in relay, and show what the probe finds (needs root; no key or network)
+    Demo(command::demo::Args),
+    /// Check that this host can give kernel timing, and name the fix if not
+    Doctor,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // Each stream takes a descriptor, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    command::log_to_stderr();
+
+    let result = match cli {
+        Cli::Check(args) => command::check::run(*args),
+        Cli::Demo(args) => command::demo::run(&args),
+        Cli::Doctor => command::doctor::run(),
+    };
+    match result {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) if is_broken_pipe(&error) => ExitCode::from(128 + libc::SIGPIPE as u8),
+        Err(error) => {
+            let lines: Vec<String> = format!("{error:#}").lines().map(probe_core::text::printable).collect();
+            let _ = writeln!(anstream::stderr(), "{} {}", view::style::BAD.on("error:"), lines.join("\n"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// The reader of our output has left, as `head` does.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}

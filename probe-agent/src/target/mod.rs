@@ -1,0 +1,250 @@
+//! A relay to probe: its checked settings, and what earlier probes have taught us about it.
+
+pub mod endpoint;
+mod key;
+pub mod options;
+pub mod trust;
+
+use std::cell::{Cell, RefCell};
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use probe_core::api::{self, Api};
+use probe_core::progress::Timeouts;
+use probe_core::reply::{Count, Expectation};
+use probe_core::text::Scrubber;
+use regex::Regex;
+use rustls::pki_types::{CertificateDer, ServerName};
+use serde_json::Value;
+use url::Url;
+
+use self::endpoint::{Hop, Proxy};
+use self::options::Period;
+pub use self::options::{HttpVersion, Options};
+
+/// It holds the key, so it has no `Debug`.
+pub struct Target {
+    pub name: String,
+    pub model: String,
+    pub api: Api,
+    pub url: Url,
+    pub hop: Hop,
+    pub proxy: Option<Proxy>,
+    pub tls: Option<(Arc<rustls::ClientConfig>, ServerName<'static>)>,
+    pub http: Option<HttpVersion>,
+    pub headers: HeaderMap,
+    pub timeouts: Timeouts,
+    pub retries: u32,
+    pub keepalive: bool,
+    pub scrubber: Scrubber,
+    /// A probe with these settings has completed.
+    pub proven: Cell<bool>,
+    prompt: Option<String>,
+    expect: Option<Regex>,
+    max_tokens: u64,
+    extra_body: Option<Value>,
+    /// The server's refusals of body fields, each of which rewrites every later body.
+    refusals: RefCell<Vec<String>>,
+}
+
+/// What one attempt asks.
+pub struct Question {
+    pub body: Bytes,
+    pub expectation: Expectation,
+    pub token_cap: Option<u64>,
+    /// How the body differs from the default, because the server refused that.
+    pub adaptations: Vec<&'static str>,
+}
+
+impl Target {
+    /// Without a `name`, the URL gives one.
+    pub fn new(name: Option<&str>, url: &str, model: &str, options: &Options) -> Result<Self> {
+        let own_cas = options.ca_file.as_deref().map(trust::read_ca_file).transpose()?;
+        Self::trusting(own_cas.unwrap_or_default(), name, url, model, options)
+    }
+
+    pub fn trusting(
+        own_cas: Vec<CertificateDer<'static>>,
+        name: Option<&str>,
+        url: &str,
+        model: &str,
+        options: &Options,
+    ) -> Result<Self> {
+        let pasted = endpoint::parse(url)?;
+        ensure!(!model.trim().is_empty(), "the model's name is empty");
+        let api = options.api.or_else(|| Api::of_endpoint(pasted.path())).unwrap_or_default();
+        let url = endpoint::complete(pasted, api, model);
+        url.as_str().parse::<http::Uri>().context("the URL is not valid")?;
+
+        let mut scrubber = Scrubber::default();
+        url.query_pairs()
+            .filter(|(name, _)| names_a_secret(name))
+            .for_each(|(_, value)| scrubber.add(&value));
+        let mut headers = headers(&url, api, options, &mut scrubber)?;
+        let proxy = options.proxy.as_deref().map(|proxy| Proxy::parse(proxy, &mut scrubber)).transpose()?;
+        let origin = Hop::to(&url, &options.resolve)?;
+        let tls = match url.scheme() {
+            "https" => {
+                let mut config = trust::client_config(own_cas)?;
+                config.alpn_protocols = match options.http {
+                    None => vec![b"h2".into(), b"http/1.1".into()],
+                    Some(HttpVersion::Http1) => vec![b"http/1.1".into()],
+                    Some(HttpVersion::Http2) => vec![b"h2".into()],
+                };
+                Some((
+                    Arc::new(config),
+                    origin.host.clone().try_into().context("the URL's host is not valid")?,
+                ))
+            }
+            _ => None,
+        };
+        if let (Some(Proxy { credentials: Some(credentials), .. }), None, false) =
+            (&proxy, &tls, options.http == Some(HttpVersion::Http2))
+        {
+            headers.insert(header::PROXY_AUTHORIZATION, credentials.parse()?);
+        }
+
+        let prompt = options.prompt_file.as_deref().map(|path| read_text(path, "prompt file")).transpose()?;
+        let prompt = prompt.or_else(|| options.prompt.clone());
+        ensure!(prompt.as_ref().is_none_or(|prompt| !prompt.trim().is_empty()), "the prompt is empty");
+        let seconds =
+            |period: Option<Period>, default: u64| period.map_or(Duration::from_secs(default), |p| p.0);
+        Ok(Self {
+            name: name.map_or_else(|| url.authority().into(), String::from),
+            model: model.into(),
+            api,
+            hop: proxy.as_ref().map_or(Ok(origin), |proxy| Hop::to(&proxy.url, &options.resolve))?,
+            url,
+            proxy,
+            tls,
+            http: options.http,
+            headers,
+            timeouts: Timeouts {
+                connect: seconds(options.connect_timeout, 10),
+                first_token: seconds(options.first_token_timeout, 120),
+                idle: seconds(options.idle_timeout, 30),
+                total: seconds(options.timeout, 300),
+            },
+            retries: options.retries.unwrap_or(3),
+            keepalive: !options.no_keepalive,
+            scrubber,
+            proven: Cell::new(false),
+            prompt,
+            expect: options.expect.clone(),
+            max_tokens: options.max_tokens.unwrap_or(2048),
+            extra_body: options.body.clone(),
+            refusals: RefCell::default(),
+        })
+    }
+
+    /// The endpoint, for people: no query and no secret.
+    pub fn shown_url(&self) -> String {
+        self.scrubber.clean(&self.url[..url::Position::AfterPath], 200)
+    }
+
+    /// Whether a proxy is asked for a tunnel. Plain HTTP/1.1 is handed to it instead, as curl does.
+    pub fn tunnels(&self) -> bool {
+        self.proxy.is_some() && (self.tls.is_some() || self.http == Some(HttpVersion::Http2))
+    }
+
+    pub fn question(&self) -> Question {
+        let count = Count::from_random(fastrand::u32(..));
+        let (body, adaptations) = self.body(self.prompt.as_deref().unwrap_or(&count.prompt()));
+        let replaces_prompt =
+            |extra: &Value| ["messages", "input", "contents"].iter().any(|name| extra.get(name).is_some());
+        let expectation = match &self.expect {
+            Some(pattern) => Expectation::Pattern(pattern.clone()),
+            None if self.prompt.is_some() || self.extra_body.as_ref().is_some_and(replaces_prompt) => {
+                Expectation::Anything
+            }
+            None => Expectation::Count(count),
+        };
+        Question {
+            token_cap: self.api.dialect().token_cap(&body),
+            body: body.to_string().into(),
+            expectation,
+            adaptations,
+        }
+    }
+
+    /// Learns from an error's text. Returns whether the next question will differ from `asked`.
+    pub fn learn(&self, refusal: &str, asked: &Question) -> bool {
+        let (mut body, known) = self.body("");
+        let is_new = self.api.dialect().adapt(&mut body, refusal).is_some();
+        if is_new {
+            self.refusals.borrow_mut().push(refusal.into());
+        }
+        // A probe that ran beside this one may have learnt it first.
+        is_new || known.len() > asked.adaptations.len()
+    }
+
+    fn body(&self, prompt: &str) -> (Value, Vec<&'static str>) {
+        let dialect = self.api.dialect();
+        let mut body = dialect.body(&self.model, prompt, self.max_tokens);
+        if let Some(extra) = &self.extra_body {
+            api::merge(&mut body, extra);
+        }
+        let adaptations =
+            self.refusals.borrow().iter().filter_map(|refusal| dialect.adapt(&mut body, refusal)).collect();
+        (body, adaptations)
+    }
+}
+
+fn headers(url: &Url, api: Api, options: &Options, scrubber: &mut Scrubber) -> Result<HeaderMap> {
+    let facts = api.dialect().facts();
+    let mut headers = HeaderMap::new();
+    for (name, value) in STANDARD_HEADERS.iter().chain(facts.headers) {
+        headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
+    }
+    if let Some(key) = key::read(options, api)? {
+        let is_azure = url.host_str().is_some_and(|host| host.ends_with(".openai.azure.com"));
+        let usual = HeaderName::from_static(if is_azure { "api-key" } else { facts.key_header });
+        let name = options.key_header.clone().unwrap_or(usual);
+        let mut value: HeaderValue =
+            if name == header::AUTHORIZATION { format!("Bearer {key}") } else { key.clone() }.parse()?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+        scrubber.add(&key);
+    }
+    let extra: HeaderMap = options.headers.iter().map(|line| options::header(line)).collect::<Result<_>>()?;
+    for (_, value) in extra.iter().filter(|(name, _)| names_a_secret(name.as_str())) {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        scrubber.add(value.rsplit(' ').next().unwrap_or(&value));
+    }
+    headers.extend(extra);
+    Ok(headers)
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["key", "token", "auth", "secret", "cookie", "sig", "password"].iter().any(|word| name.contains(word))
+}
+
+/// A small UTF-8 file, less the byte order mark and carriage returns that an editor may have added.
+pub fn read_text(path: &Path, what: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the {what} {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the {what} {} is over 16 MiB", path.display());
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text =
+        text.with_context(|| format!("the {what} {} is not UTF-8 text; save it as UTF-8", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Offering compression makes proxies buffer, so none is offered.
+const STANDARD_HEADERS: &[(&str, &str)] = &[
+    ("accept", "text/event-stream, application/json"),
+    ("accept-encoding", "identity"),
+    ("content-type", "application/json"),
+    ("user-agent", concat!("probe-agent/", env!("CARGO_PKG_VERSION"))),
+];
+
+/// About four million tokens of prompt.
+const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -1,0 +1,177 @@
+//! DNS and TCP, with a fallback from one address to the next as in RFC 8305.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use probe_core::trace::{Ending, FailureKind, KernelLog, Span, Trace};
+use probe_core::units::{Time, human_ms};
+use socket2::Socket;
+use tokio::io::unix::AsyncFd;
+use tokio::time::{sleep, timeout_at};
+
+use super::{failed, socket};
+use crate::clock;
+use crate::kernel::{Kernel, Watch};
+use crate::target::Target;
+
+pub struct Line {
+    pub socket: AsyncFd<Socket>,
+    pub watch: Option<Watch>,
+}
+
+/// Notes its facts in `trace`, whether it succeeds or not.
+pub async fn dial(
+    target: &Target,
+    kernel: Option<&Arc<Kernel>>,
+    deadline: Time,
+    trace: &mut Trace,
+) -> Result<Line, Ending> {
+    let give_up = |start: Time| (start + target.timeouts.connect).min(deadline);
+    let addresses = match &target.hop.addresses {
+        Some(addresses) => addresses.clone(),
+        None => {
+            let start = clock::now();
+            let found = timeout_at(clock::instant(give_up(start)), look_up(target.hop.host.clone())).await;
+            let late = |_| failed(FailureKind::NoResolver, format!("no answer in {}", waited(start)));
+            let found = found.map_err(late)??;
+            trace.dns = Some(Span { start, end: clock::now() });
+            found
+        }
+    };
+
+    let start = clock::now();
+    let mut waiting =
+        alternate(&addresses).map(|ip| SocketAddr::new(ip, target.hop.port)).enumerate().peekable();
+    let mut racing = FuturesUnordered::new();
+    let mut worst: Option<(SocketAddr, io::Error, Option<Watch>)> = None;
+    loop {
+        if let Some((position, address)) = waiting.next() {
+            racing.push(async move {
+                (position, address, connect(address, target, kernel, give_up(start)).await)
+            });
+        }
+        let next = tokio::select! {
+            next = racing.next() => next,
+            () = sleep(HEAD_START), if waiting.peek().is_some() => continue,
+        };
+        match next {
+            Some((position, address, (Ok(socket), watch))) => {
+                trace.connect = Some(Span { start, end: clock::now() });
+                (trace.peer, trace.fell_back) = (Some(address.to_string()), position > 0);
+                if kernel.is_some() && watch.is_none() {
+                    trace.kernel = Some(KernelLog { events: Vec::new(), lost: 1 });
+                }
+                return Ok(Line { socket, watch });
+            }
+            Some((_, address, (Err(error), watch))) => {
+                if worst.as_ref().is_none_or(|(_, earlier, _)| telling(&error) > telling(earlier)) {
+                    worst = Some((address, error, watch));
+                }
+            }
+            None => break,
+        }
+    }
+
+    let Some((address, error, watch)) = worst else {
+        return Err(failed(FailureKind::NoSuchName, &target.hop.host));
+    };
+    trace.peer = Some(address.to_string());
+    if let Some(watch) = watch {
+        trace.kernel = Some(watch.finish().await);
+    }
+    Err(match kind(&error) {
+        FailureKind::ConnectTimeout => failed(FailureKind::ConnectTimeout, waited(start)),
+        kind => failed(kind, error),
+    })
+}
+
+async fn look_up(host: String) -> Result<Vec<IpAddr>, Ending> {
+    let lookup = move || {
+        let hints = AddrInfoHints { socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
+        match dns_lookup::getaddrinfo(Some(&host), None, Some(hints)) {
+            Ok(found) => Ok(found.flatten().map(|entry| entry.sockaddr.ip()).collect()),
+            Err(error) => Err(match error.kind() {
+                LookupErrorKind::NoName | LookupErrorKind::NoData => failed(FailureKind::NoSuchName, host),
+                LookupErrorKind::Memory | LookupErrorKind::System => {
+                    failed(FailureKind::Local, io::Error::from(error))
+                }
+                _ => failed(FailureKind::NoResolver, format!("no resolver answered for {host}")),
+            }),
+        }
+    };
+    tokio::task::spawn_blocking(lookup).await.map_err(|error| failed(FailureKind::Local, error))?
+}
+
+async fn connect(
+    address: SocketAddr,
+    target: &Target,
+    kernel: Option<&Arc<Kernel>>,
+    give_up: Time,
+) -> (io::Result<AsyncFd<Socket>>, Option<Watch>) {
+    let mut watch = None;
+    let connecting = async {
+        let socket = socket::open(address, target.keepalive, target.timeouts.total)?;
+        watch = kernel.and_then(|kernel| {
+            let marked = kernel.watch(std::os::fd::AsFd::as_fd(&socket));
+            marked.inspect_err(|error| tracing::warn!("no kernel timing for one probe: {error:#}")).ok()
+        });
+        if let Err(error) = socket.connect(&address.into())
+            && error.raw_os_error() != Some(libc::EINPROGRESS)
+        {
+            return Err(error);
+        }
+        // SAFETY: the socket owns its descriptor, and keeps that one open until it is dropped.
+        let socket = unsafe { AsyncFd::register(socket) }?;
+        socket.writable().await?.retain_ready();
+        socket.get_ref().take_error()?.map_or(Ok(socket), Err)
+    };
+    let result = timeout_at(clock::instant(give_up), connecting).await;
+    (result.unwrap_or_else(|_| Err(io::Error::from_raw_os_error(libc::ETIMEDOUT))), watch)
+}
+
+/// The resolver's order, with the two families taking turns.
+fn alternate(addresses: &[IpAddr]) -> impl Iterator<Item = IpAddr> {
+    let mut seen = [0, 0];
+    let mut ranked: Vec<(usize, IpAddr)> = Vec::new();
+    for &address in addresses {
+        let turn = &mut seen[usize::from(address.is_ipv6())];
+        ranked.push((*turn, address));
+        *turn += 1;
+    }
+    ranked.sort_by_key(|(turn, _)| *turn);
+    ranked.into_iter().map(|(_, address)| address).take(MAX_ADDRESSES)
+}
+
+fn kind(error: &io::Error) -> FailureKind {
+    match error.raw_os_error() {
+        Some(libc::ECONNREFUSED) => FailureKind::Refused,
+        Some(libc::ECONNRESET | libc::EPIPE) => FailureKind::Refused,
+        Some(libc::ETIMEDOUT) => FailureKind::ConnectTimeout,
+        Some(libc::ENETUNREACH | libc::EHOSTUNREACH | libc::ENETDOWN | libc::EHOSTDOWN) => {
+            FailureKind::Unreachable
+        }
+        _ => FailureKind::Local,
+    }
+}
+
+/// Of several failures, the one that got furthest says most. A host without IPv6 fails on those addresses at once.
+fn telling(error: &io::Error) -> u8 {
+    match kind(error) {
+        FailureKind::Refused => 3,
+        FailureKind::ConnectTimeout => 2,
+        FailureKind::Unreachable => 1,
+        _ => 0,
+    }
+}
+
+pub fn waited(since: Time) -> String {
+    human_ms(clock::now().ms_since(since))
+}
+
+/// How long an address has before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
+const MAX_ADDRESSES: usize = 8;

@@ -1,0 +1,23 @@
+//! One connection to a relay, read so that every parsed thing is tied to the TCP bytes that completed it.
+
+pub mod decode;
+pub mod dial;
+pub mod driver;
+pub mod exchange;
+pub mod proxy;
+mod socket;
+pub mod tls;
+pub mod wire;
+
+use probe_core::trace::{Ending, Failure, FailureKind};
+
+fn failed(kind: FailureKind, detail: impl ToString) -> Ending {
+    Ending::Failed(Failure { kind, detail: detail.to_string() })
+}
+
+/// The first error of this type among an error's causes, also where an `io::Error` wraps it.
+fn cause<'a, T: std::error::Error + 'static>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a T> {
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| {
+        error.downcast_ref().or_else(|| error.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref())
+    })
+}

@@ -1,0 +1,247 @@
+//! The bottom of the stack: hands the socket's bytes upward one unit at a time.
+//!
+//! rustls, hyper and h2 all read ahead when they can. Here they cannot: the [`Driver`](super::driver::Driver) releases
+//! the next TLS record only when they have made all they can of the last. So whatever they produce was completed by
+//! the latest unit, and its end is the TCP offset to look up.
+
+use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+use probe_core::trace::{Close, Mark};
+use probe_core::units::{Offset, Time};
+use socket2::Socket;
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::socket::Counters;
+use crate::clock;
+
+#[derive(Clone)]
+pub struct Wire(Rc<RefCell<State>>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    TlsRecord,
+    /// Without TLS. Every header block and SSE event ends with a line.
+    Line,
+}
+
+struct State {
+    socket: AsyncFd<Socket>,
+    unit: Unit,
+    /// `buffer[taken..released]` may go upward, and `buffer[released..]` waits its turn.
+    buffer: Vec<u8>,
+    taken: usize,
+    released: usize,
+    mark: Mark,
+    last_read: Time,
+    close: Option<Close>,
+    /// The layers above have been told of the close.
+    close_released: bool,
+    /// The layers above asked for bytes and got none.
+    starved: bool,
+    /// When each write began, and what had been released by then. Only kept while someone is asking.
+    writes: Option<Vec<(Time, Mark)>>,
+    /// The task's own waker. The layers above are polled with another.
+    task: Waker,
+}
+
+impl Wire {
+    pub fn new(socket: AsyncFd<Socket>) -> Self {
+        Self(Rc::new(RefCell::new(State {
+            socket,
+            unit: Unit::Line,
+            buffer: Vec::new(),
+            taken: 0,
+            released: 0,
+            mark: Mark::default(),
+            last_read: Time(0),
+            close: None,
+            close_released: false,
+            starved: false,
+            writes: None,
+            task: Waker::noop().clone(),
+        })))
+    }
+
+    pub fn set_unit(&self, unit: Unit) {
+        self.0.borrow_mut().unit = unit;
+    }
+
+    /// The end of the latest unit.
+    pub fn mark(&self) -> Mark {
+        self.0.borrow().mark
+    }
+
+    pub fn close(&self) -> Option<Close> {
+        self.0.borrow().close
+    }
+
+    /// How the peer closed, if the layers above have been told.
+    pub fn released_close(&self) -> Option<Close> {
+        self.close().filter(|_| self.0.borrow().close_released)
+    }
+
+    pub fn counters(&self) -> Option<Counters> {
+        Counters::of(self.0.borrow().socket.get_ref())
+    }
+
+    pub fn log_writes(&self) {
+        self.0.borrow_mut().writes = Some(Vec::new());
+    }
+
+    pub fn take_writes(&self) -> Vec<(Time, Mark)> {
+        self.0.borrow_mut().writes.take().unwrap_or_default()
+    }
+
+    pub(super) fn set_task(&self, task: &Waker) {
+        self.0.borrow_mut().task.clone_from(task);
+    }
+
+    pub(super) fn is_starved(&self) -> bool {
+        self.0.borrow().starved
+    }
+
+    /// Releases the next unit, or the close, if it has been read.
+    pub(super) fn release(&self) -> bool {
+        let state = &mut *self.0.borrow_mut();
+        let waiting = &state.buffer[state.released..];
+        let whole = match (state.unit, waiting) {
+            (_, []) => None,
+            (Unit::Line, _) => {
+                Some(memchr::memchr2(b'\n', b'\r', waiting).map_or(waiting.len(), |end| end + 1))
+            }
+            (Unit::TlsRecord, &[20..=24, 3, _, high, low, ..]) => {
+                Some(5 + usize::from(u16::from_be_bytes([high, low]))).filter(|len| *len <= waiting.len())
+            }
+            (Unit::TlsRecord, short) if short.len() < 5 => None,
+            // This is not TLS, which rustls will say.
+            (Unit::TlsRecord, _) => Some(waiting.len()),
+        };
+        match whole {
+            Some(len) => {
+                state.released += len;
+                state.mark = Mark { end: Offset(state.mark.end.0 + len as u64), read: state.last_read };
+            }
+            None if state.close.is_some() && !state.close_released => state.close_released = true,
+            None => return false,
+        }
+        state.starved = false;
+        true
+    }
+
+    /// Reads from the socket, and returns when. With `insist` it does so even if no wake-up has said that it can.
+    pub(super) fn poll_fill(&self, cx: &mut Context, insist: bool) -> Poll<Time> {
+        let state = &mut *self.0.borrow_mut();
+        if state.close.is_some() {
+            return Poll::Pending;
+        }
+        state.buffer.drain(..state.taken);
+        (state.released, state.taken) = (state.released - state.taken, 0);
+        state.buffer.reserve(READ_BYTES);
+        let room = state.buffer.capacity() - state.buffer.len();
+        loop {
+            let mut guard = match state.socket.poll_read_ready(cx) {
+                Poll::Ready(guard) => guard.ok(),
+                Poll::Pending if insist => None,
+                Poll::Pending => return Poll::Pending,
+            };
+            let result =
+                rustix::io::read(state.socket.get_ref(), rustix::buffer::spare_capacity(&mut state.buffer));
+            let now = clock::now();
+            // A short read has emptied the socket, which saves the call that would only say so.
+            if let Some(guard) = guard.as_mut().filter(|_| result != Ok(room)) {
+                guard.clear_ready();
+            }
+            match result {
+                Ok(0) => state.close = Some(Close::Fin),
+                Ok(_) => state.last_read = now,
+                Err(rustix::io::Errno::AGAIN) if guard.is_some() => continue,
+                Err(rustix::io::Errno::AGAIN) => return Poll::Pending,
+                Err(_) => state.close = Some(Close::Reset),
+            }
+            return Poll::Ready(now);
+        }
+    }
+
+    /// Discards what comes until the peer closes.
+    pub async fn closed(&self) {
+        std::future::poll_fn(|cx| {
+            if self.close().is_none() {
+                let mut state = self.0.borrow_mut();
+                (state.taken, state.released) = (state.buffer.len(), state.buffer.len());
+                drop(state);
+                ready!(self.poll_fill(cx, false));
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            Poll::Ready(())
+        })
+        .await
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(self: Pin<&mut Self>, _: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let state = &mut *self.0.borrow_mut();
+        let len = (state.released - state.taken).min(out.remaining());
+        out.put_slice(&state.buffer[state.taken..state.taken + len]);
+        state.taken += len;
+        match state.close.filter(|_| state.close_released) {
+            _ if len > 0 => Poll::Ready(Ok(())),
+            Some(Close::Fin) => Poll::Ready(Ok(())),
+            Some(Close::Reset) => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+            None => {
+                state.starved = true;
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        _: &mut Context,
+        parts: &[io::IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let state = &mut *self.0.borrow_mut();
+        if let Some(writes) = state.writes.as_mut().filter(|writes| writes.len() < MAX_LOGGED_WRITES) {
+            writes.push((clock::now(), state.mark));
+        }
+        loop {
+            let mut guard = ready!(state.socket.poll_write_ready(&mut Context::from_waker(&state.task)))?;
+            // A failed write must not hide what the peer sent before it closed; reading meets the close in its turn.
+            if let Ok(written) =
+                guard.try_io(|socket| socket.get_ref().send_vectored_with_flags(parts, libc::MSG_NOSIGNAL))
+            {
+                return Poll::Ready(written.or_else(|_| Ok(parts.iter().map(|part| part.len()).sum())));
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// The socket closes when it is dropped, after its events are collected.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// The least room for one read. Small, because thousands of streams each hold this much.
+const READ_BYTES: usize = 4096;
+/// A handshake takes two or three.
+const MAX_LOGGED_WRITES: usize = 16;

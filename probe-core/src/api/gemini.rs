@@ -1,0 +1,72 @@
+//! Gemini `streamGenerateContent`.
+
+use serde_json::{Value, json};
+
+use super::{Dialect, Facts, items};
+use crate::reply::{Output, Sdk, Usage};
+
+pub struct Gemini;
+
+impl Dialect for Gemini {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            key_variable: "GEMINI_API_KEY",
+            key_header: "x-goog-api-key",
+            headers: &[],
+            version: "/v1beta",
+            endpoint: ":streamGenerateContent",
+            query: Some(("alt", "sse")),
+            cap_fields: &["/generationConfig/maxOutputTokens"],
+            end_marker: None,
+            sdk: Sdk::Google,
+        }
+    }
+
+    fn body(&self, _model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({
+            "contents": [{"role": "user", "parts": [{"text": prompt}]}],
+            "generationConfig": {"maxOutputTokens": token_cap},
+        })
+    }
+
+    fn is_endpoint(&self, path: &str) -> bool {
+        path.ends_with(self.facts().endpoint) || path.ends_with(":generateContent")
+    }
+
+    /// The model is part of the path. The one that was asked for replaces one that was pasted.
+    fn path(&self, pasted: &str, model: &str) -> String {
+        let pasted = pasted.trim_end_matches('/');
+        let model = model.strip_prefix("models/").unwrap_or(model);
+        let base = match pasted.rsplit_once("/models/") {
+            Some((base, _)) => base.into(),
+            None => self.base(pasted.strip_suffix("/models").unwrap_or(pasted)),
+        };
+        format!("{base}/models/{model}{}", self.facts().endpoint)
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        output.model(&event["modelVersion"]);
+        let usage = &event["usageMetadata"];
+        let reasoning = usage["thoughtsTokenCount"].as_u64();
+        let visible = usage["candidatesTokenCount"].as_u64();
+        output.usage(Usage {
+            prompt: usage["promptTokenCount"].as_u64(),
+            output: [visible, reasoning].into_iter().flatten().reduce(u64::saturating_add),
+            reasoning,
+        });
+        if event["promptFeedback"]["blockReason"].is_string() {
+            output.finish(&"content_filter".into());
+        }
+
+        let candidate = &event["candidates"][0];
+        for part in items(&candidate["content"]["parts"]) {
+            if part["thought"] == true {
+                output.reasoning(&part["text"]);
+            } else {
+                output.text(&part["text"]);
+            }
+            output.tool(None, &part["functionCall"]["name"], &Value::Null);
+        }
+        output.finish(&candidate["finishReason"]);
+    }
+}

@@ -1,0 +1,64 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::{Dialect, Facts, items};
+use crate::reply::{Output, Sdk, Usage};
+
+pub struct Responses;
+
+impl Dialect for Responses {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            key_variable: "OPENAI_API_KEY",
+            key_header: "authorization",
+            headers: &[],
+            version: "/v1",
+            endpoint: "/responses",
+            query: None,
+            cap_fields: &["/max_output_tokens"],
+            end_marker: Some("response.completed"),
+            sdk: Sdk::Openai,
+        }
+    }
+
+    fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({"model": model, "input": prompt, "max_output_tokens": token_cap, "stream": true, "store": false})
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        let response = &event["response"];
+        let index = event["output_index"].as_u64();
+        output.model(&response["model"]);
+        match event["type"].as_str().and_then(|name| name.strip_prefix("response.")).unwrap_or("") {
+            "output_text.delta" | "refusal.delta" => output.text(&event["delta"]),
+            "reasoning_text.delta" | "reasoning_summary_text.delta" => output.reasoning(&event["delta"]),
+            "function_call_arguments.delta" | "mcp_call_arguments.delta" => {
+                output.tool(index, &Value::Null, &event["delta"]);
+            }
+            "custom_tool_call_input.delta" => output.tool(index, &event["delta"], &Value::Null),
+            "output_item.added" => output.tool(index, &event["item"]["name"], &Value::Null),
+            name @ ("completed" | "incomplete" | "failed") => read_end(name, response, output),
+            _ => {}
+        }
+    }
+}
+
+fn read_end(name: &str, response: &Value, output: &mut Output) {
+    let usage = &response["usage"];
+    output.usage(Usage {
+        prompt: usage["input_tokens"].as_u64(),
+        output: usage["output_tokens"].as_u64(),
+        reasoning: usage["output_tokens_details"]["reasoning_tokens"].as_u64(),
+    });
+    // The last event repeats the answer. A relay that only pretends to stream sends nothing else.
+    let parts = items(&response["output"]).iter().flat_map(|item| items(&item["content"]));
+    let whole: String =
+        parts.filter(|part| part["type"] == "output_text").filter_map(|part| part["text"].as_str()).collect();
+    output.restated(&whole);
+
+    output.error_in(response);
+    let status = if name == "completed" { response["status"].as_str().unwrap_or(name) } else { name };
+    output.finish(&response["incomplete_details"]["reason"].as_str().unwrap_or(status).into());
+    output.end_marker();
+}

@@ -1,0 +1,173 @@
+//! What the arriving segments of one TCP connection show: when each byte became readable, when it was sent,
+//! and what was lost on the way.
+
+mod clock;
+mod coverage;
+mod ids;
+mod loss;
+
+use self::coverage::Coverage;
+pub use self::loss::MIN_RECOVERY_MS;
+use crate::trace::{IpTag, Segment};
+use crate::units::{Offset, Seq, Time};
+
+/// Times inside a flow are milliseconds since its origin.
+pub struct Flow {
+    /// In the order in which the peer sent them, as far as that shows.
+    pub packets: Vec<Packet>,
+    /// The length of one tick of the sender's clock, if it has one that fits.
+    pub tick_ms: Option<f64>,
+    /// Whether IPv4 ids count the peer's packets, so that a skip shows a loss.
+    pub ids_count: bool,
+    pub rtt_ms: f64,
+    /// A lower bound.
+    pub losses: u64,
+    arrivals: Coverage,
+    sends: Coverage,
+}
+
+/// One arriving segment.
+#[derive(Clone, Debug)]
+pub struct Packet {
+    pub arrived: f64,
+    /// When it left, moved by the path's least delay onto the scale of `arrived`. Without a clock it equals `arrived`.
+    pub sent: f64,
+    pub start: i64,
+    pub end: i64,
+    pub fate: Fate,
+    /// Packets that the peer sent just before this one and that never came.
+    pub skipped: u32,
+    /// A data segment that overtook, was overtaken or came twice: the sender may have cut its window.
+    pub disturbed: bool,
+    /// When the sender last showed, by answering a keepalive, that it had sent nothing more.
+    pub idle_until: Option<f64>,
+    tick: Option<i64>,
+    ip: IpTag,
+    id: Option<i64>,
+    count: i64,
+}
+
+/// Whether a segment is the first copy of its bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    First,
+    /// An earlier copy was lost. It was not sent before `not_before`.
+    Resent {
+        not_before: f64,
+    },
+    /// It follows a silence long enough to hide a lost copy, and nothing shows whether there was one.
+    Unproven,
+}
+
+/// What the analysis must know besides the segments.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub origin: Time,
+    /// The sequence number of offset 0.
+    pub first_seq: Seq,
+    pub rtt_ms: f64,
+    /// We probe the peer after each second of silence.
+    pub keepalive: bool,
+    /// Before this offset we were sending too, so a missing packet may have been a mere ACK.
+    pub one_way_from: Offset,
+}
+
+impl Flow {
+    /// `segments` are in the order of arrival.
+    pub fn new(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context) -> Self {
+        let mut packets = unwrap(segments, context);
+        let tick_ms = clock::fit(&mut packets);
+        let ids_count = ids::number(&mut packets, context.rtt_ms);
+        if ids_count {
+            packets.sort_by_key(|packet| packet.id);
+        } else if tick_ms.is_some() {
+            packets.sort_by_key(|packet| (packet.tick, packet.start));
+        }
+        if tick_ms.is_some() {
+            clock::keep_order(&mut packets);
+        }
+
+        let mut by_arrival: Vec<usize> = (0..packets.len()).collect();
+        by_arrival.sort_by(|&a, &b| packets[a].arrived.total_cmp(&packets[b].arrived));
+        let arrivals = Coverage::new(&packets, by_arrival.iter().copied());
+        let sends = Coverage::new(&packets, 0..packets.len());
+        loss::mark_disturbed(&mut packets, &by_arrival);
+
+        let mut flow =
+            Self { packets, tick_ms, ids_count, rtt_ms: context.rtt_ms, losses: 0, arrivals, sends };
+        flow.losses = loss::find(&mut flow, context);
+        flow
+    }
+
+    /// When the last missing byte before `end` arrived. `None` if one never did.
+    pub fn ready(&self, end: Offset) -> Option<f64> {
+        self.arrivals.before(end).map(|piece| piece.ready)
+    }
+
+    /// The index of the earliest-sent packet that carried the byte before `end`.
+    pub fn carrier(&self, end: Offset) -> Option<usize> {
+        self.sends.before(end).map(|piece| piece.packet)
+    }
+
+    /// Bytes that the peer is known to have sent and that cannot be read, for want of those before them.
+    pub fn undelivered(&self) -> u64 {
+        let sent = self.packets.iter().map(|packet| packet.end).max().unwrap_or(0);
+        u64::try_from(sent - self.arrivals.contiguous()).unwrap_or(0)
+    }
+}
+
+impl Packet {
+    pub fn has_data(&self) -> bool {
+        self.end > self.start
+    }
+
+    pub fn is_resent(&self) -> bool {
+        matches!(self.fate, Fate::Resent { .. })
+    }
+
+    /// How many packets crossed the network as this segment.
+    pub fn count(&self) -> i64 {
+        self.count
+    }
+}
+
+/// Turns sequence numbers and timestamps, which wrap, into counts that do not.
+fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context) -> Vec<Packet> {
+    let (mut seq, mut offset) = (context.first_seq, 0);
+    let mut last_tick = None;
+    let mut packets = Vec::new();
+    for (at, segment) in segments {
+        let step = segment.seq.distance_from(seq);
+        if step.abs() > MAX_WINDOW {
+            continue;
+        }
+        (seq, offset) = (segment.seq, offset + step);
+        let tick = segment.tsval.map(|tsval| {
+            let tick = last_tick.map_or(0, |(before, tick)| tick + tsval.distance_from(before));
+            last_tick = Some((tsval, tick));
+            tick
+        });
+        let arrived = at.ms_since(context.origin);
+        packets.push(Packet {
+            arrived,
+            sent: arrived,
+            start: offset,
+            end: offset + i64::from(segment.len),
+            fate: Fate::First,
+            skipped: 0,
+            disturbed: false,
+            idle_until: None,
+            tick,
+            ip: segment.ip,
+            id: None,
+            count: segment.packets.max(1).into(),
+        });
+    }
+    packets
+}
+
+/// TCP's largest window. A segment further off than this is not part of the stream.
+const MAX_WINDOW: i64 = 1 << 30;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,285 @@
+//! From a trace to what it shows.
+
+use std::collections::BTreeMap;
+
+use crate::flow::Flow;
+use crate::record::{
+    Answer, Cause, Clock, CountedBy, Finding, FrameKind, FrameTimes, Http, Outcome, Stall, Tcp, TcpEnd,
+    Timing, Tls, Tokens,
+};
+use crate::timing::{Attribution, KernelView, Piece, STALL_MS, attribute};
+use crate::trace::{Close, Cut, Ending, FailureKind, Happening, Mark, REQUEST_ID_HEADERS, Trace};
+use crate::units::{Time, round_ms};
+use crate::verdict::{Silence, Verdict};
+
+/// Judges one attempt. The finding has its `frames`.
+pub fn judge(trace: &Trace) -> Finding {
+    Judge::new(trace).finding()
+}
+
+/// A trace with everything that has been worked out from it.
+pub struct Judge<'a> {
+    pub trace: &'a Trace,
+    pub kernel: Option<KernelView>,
+    pub verdict: Verdict<'a>,
+    /// Of the content frames. Its times count from `trace.started`.
+    pub attribution: Attribution,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let kernel = KernelView::of(trace);
+        let flow = kernel.as_ref().and_then(|kernel| kernel.flow.as_ref());
+        let content = trace.reply.content();
+        let pieces: Vec<Piece> = content
+            .map(|(index, frame)| Piece {
+                index,
+                end: frame.mark.end,
+                read: frame.mark.read.ms_since(trace.started),
+            })
+            .collect();
+        let attribution = attribute(&pieces, flow);
+        let verdict = Verdict::of(trace, flow.map_or(0, Flow::undelivered));
+        Self { trace, kernel, verdict, attribution }
+    }
+
+    pub fn flow(&self) -> Option<&Flow> {
+        self.kernel.as_ref()?.flow.as_ref()
+    }
+
+    pub fn finding(&self) -> Finding {
+        let (trace, reply) = (self.trace, &self.trace.reply);
+        let outcome = self.verdict.outcome();
+        let has_content = !self.attribution.times.is_empty();
+        let is_ok = trace.head.as_ref().is_some_and(|head| head.is_success());
+        let sdk_raises = self.sdk_raises();
+        let unreadable = matches!(outcome, Outcome::ErrorInStream | Outcome::Malformed | Outcome::NotAStream);
+        let mut finding = Finding {
+            outcome,
+            blame: self.verdict.blame(trace),
+            explanation: String::new(),
+            quirks: self.verdict.quirks(trace),
+            clock: if self.kernel.is_some() { Clock::Kernel } else { Clock::User },
+            http: self.http(),
+            tls: trace.tls.as_ref().map(|tls| Tls {
+                version: tls.version.clone(),
+                cipher: tls.cipher.clone(),
+                certificate_expires: tls.certificate_expires,
+            }),
+            timing_ms: self.timing(),
+            tokens: self.tokens(),
+            answer: Answer {
+                model: reply.model.clone(),
+                finish_reason: reply.finish.as_ref().map(|finish| finish.reason.clone()),
+                bytes: is_ok.then_some(reply.answer_bytes),
+                reasoning_bytes: is_ok.then_some(reply.reasoning_bytes),
+            },
+            jitter_ms: self.attribution.jitter,
+            jitter_source: has_content.then_some(self.attribution.source),
+            buffered: self.buffered(),
+            stalls: self.attribution.stalls.iter().copied().chain(self.last_silence()).collect(),
+            tcp: self.tcp(),
+            parse_success: is_ok.then_some(!unreadable && sdk_raises != Some(true)),
+            sdk_raises,
+            frames: Some(self.frames()),
+        };
+        finding.explanation = self.verdict.sentence(trace, &finding);
+        if trace.kernel.is_some() && self.kernel.is_none() {
+            finding.quirks.push("kernel events are missing, so only userspace times are given".into());
+        }
+        finding
+    }
+
+    /// When something arrived, by the best clock there is.
+    pub fn at(&self, mark: Mark) -> Time {
+        self.kernel.as_ref().and_then(|kernel| kernel.arrival(mark)).unwrap_or(mark.read)
+    }
+
+    /// When the attempt's result was decided.
+    pub fn end(&self) -> Time {
+        let trace = self.trace;
+        let error = trace.reply.frames.iter().find(|frame| frame.kind == FrameKind::Error);
+        match (trace.reply.end_marker.or(error.map(|frame| frame.mark)), &trace.end.how) {
+            (Some(mark), _) => self.at(mark),
+            (None, Ending::Idle | Ending::Deadline | Ending::Failed(_) | Ending::Enough) => {
+                trace.end.mark.read
+            }
+            (None, Ending::Cut(Cut::Closed | Cut::ClosedAbruptly | Cut::Reset)) => {
+                self.peer_close().map_or(trace.end.mark.read, |(at, _)| at.min(trace.end.mark.read))
+            }
+            (None, _) => self.at(trace.end.mark),
+        }
+    }
+
+    fn since_request(&self, time: Time) -> Option<f64> {
+        Some(round_ms(time.ms_since(self.trace.request_written?)))
+    }
+
+    fn timing(&self) -> Timing {
+        let trace = self.trace;
+        let first = |wanted: fn(FrameKind) -> bool| {
+            self.since_request(self.at(trace.reply.frames.iter().find(|frame| wanted(frame.kind))?.mark))
+        };
+        let connect = trace.connect.map(|span| {
+            let kernel = |wanted: fn(Happening) -> bool| self.kernel.as_ref()?.first(wanted);
+            let syn = kernel(|what| what == Happening::SynSent).filter(|_| !trace.fell_back);
+            kernel(|what| matches!(what, Happening::SynAck(_)))
+                .unwrap_or(span.end)
+                .ms_since(syn.unwrap_or(span.start))
+        });
+        let tls = trace.tls.as_ref().map(|tls| {
+            let waits =
+                tls.flights.iter().map(|flight| self.at(flight.answer).ms_since(flight.written).max(0.0));
+            (tls.span.ms(), waits.sum::<f64>())
+        });
+        Timing {
+            dns: trace.dns.map(|span| round_ms(span.ms())),
+            connect: connect.map(round_ms),
+            tls: tls.map(|(all, _)| round_ms(all)),
+            tls_server: tls.map(|(_, server)| round_ms(server)),
+            tls_local: tls.map(|(all, server)| round_ms(all - server)),
+            headers: trace.head.as_ref().and_then(|head| self.since_request(self.at(head.mark))),
+            first_frame: first(|_| true),
+            first_token: first(FrameKind::is_content),
+            first_text: first(|kind| kind == FrameKind::Text),
+            total: self.since_request(self.end()),
+        }
+    }
+
+    fn tokens(&self) -> Tokens {
+        let reply = &self.trace.reply;
+        let times = &self.attribution.times;
+        let counted = match reply.usage.output {
+            Some(tokens) => Some((tokens, CountedBy::Usage)),
+            None => (!reply.frames.is_empty()).then_some((times.len() as u64, CountedBy::Frames)),
+        };
+        let per_second =
+            counted.zip(times.first().zip(times.last())).and_then(|((tokens, _), (first, last))| {
+                // Reasoning that was not streamed was made before the first token.
+                let unseen = reply.usage.reasoning.filter(|_| reply.reasoning_bytes == 0).unwrap_or(0);
+                let streamed = tokens.saturating_sub(unseen);
+                let span = last.arrived - first.arrived;
+                let few_round_trips =
+                    FEW_ROUND_TRIPS * self.trace.path.min_rtt_ms.unwrap_or(0.0) + AT_ONCE_SLACK_MS;
+                let at_once = span <= 0.0 || (self.attribution.came_batched && span <= few_round_trips);
+                (streamed > 1 && !at_once).then(|| round_ms((streamed - 1) as f64 / span * 1e3))
+            });
+        Tokens {
+            output: counted.map(|(tokens, _)| tokens),
+            counted_by: counted.map(|(_, by)| by),
+            per_second,
+            prompt: reply.usage.prompt,
+            reasoning: reply.usage.reasoning,
+        }
+    }
+
+    /// A relay that only pretends to stream sends a long answer as one frame.
+    fn buffered(&self) -> Option<bool> {
+        let one_lump = self.attribution.times.len() == 1 && self.trace.reply.answer_bytes >= LUMP_BYTES;
+        self.attribution.buffered.or((one_lump && self.kernel.is_some()).then_some(true))
+    }
+
+    /// The gap between the last content and a broken end.
+    fn last_silence(&self) -> Option<Stall> {
+        let cause = match self.verdict {
+            Verdict::SilentDrop(_) | Verdict::Stalled(Silence::Undelivered(_)) => Cause::Network,
+            Verdict::Stalled(Silence::Pings(_)) => Cause::Generation,
+            Verdict::Stalled(_) | Verdict::TimedOut | Verdict::Interrupted(_) => Cause::Unknown,
+            _ => return None,
+        };
+        let (after_frame, last) = self.trace.reply.content().next_back()?;
+        let duration_ms = round_ms(self.end().ms_since(self.at(last.mark)));
+        (duration_ms > STALL_MS).then_some(Stall { after_frame, duration_ms, cause })
+    }
+
+    fn peer_close(&self) -> Option<(Time, TcpEnd)> {
+        self.kernel.as_ref()?.events.iter().find_map(|event| match event.what {
+            Happening::Fin => Some((event.at, TcpEnd::Fin)),
+            Happening::Reset => Some((event.at, TcpEnd::Rst)),
+            _ => None,
+        })
+    }
+
+    fn tcp(&self) -> Tcp {
+        let trace = self.trace;
+        let failure = if let Ending::Failed(failure) = &trace.end.how { Some(failure.kind) } else { None };
+        let end = match (self.peer_close(), trace.close) {
+            (Some((_, end)), _) => Some(end),
+            (_, Some(Close::Fin)) => Some(TcpEnd::Fin),
+            (_, Some(Close::Reset)) => Some(TcpEnd::Rst),
+            _ if failure == Some(FailureKind::Refused) => Some(TcpEnd::Rst),
+            _ if failure == Some(FailureKind::ConnectTimeout) || trace.path.dead().is_some() => {
+                Some(TcpEnd::Timeout)
+            }
+            _ => trace.connect.map(|_| TcpEnd::Local),
+        };
+        let retransmits = self.kernel.as_ref().map(KernelView::retransmits);
+        Tcp {
+            peer: trace.peer.clone(),
+            via_proxy: trace.setup.proxied,
+            rtt_ms: self.flow().and(trace.path.min_rtt_ms).map(round_ms),
+            syn_retransmits: retransmits.map(|(syn, _)| syn),
+            retransmits: self.flow().and(retransmits).map(|(_, data)| data),
+            inbound_losses: self.flow().map(|flow| flow.losses),
+            end,
+            unreachable_after_ms: trace
+                .path
+                .outage
+                .map(|outage| round_ms(outage.flagged.ms_since(outage.last_packet))),
+            lost_events: trace.kernel.as_ref().map(|log| log.lost),
+        }
+    }
+
+    fn http(&self) -> Http {
+        let Some(head) = &self.trace.head else { return Http::default() };
+        let (request_ids, headers): (BTreeMap<_, _>, _) = head
+            .headers
+            .clone()
+            .into_iter()
+            .partition(|(name, _)| REQUEST_ID_HEADERS.contains(&name.as_str()));
+        Http { status: Some(head.status), version: Some(head.version.clone()), request_ids, headers }
+    }
+
+    /// `None` where we stopped waiting before the SDK would have.
+    fn sdk_raises(&self) -> Option<bool> {
+        let trace = self.trace;
+        match &trace.end.how {
+            _ if trace.head.as_ref().is_some_and(|head| !head.is_success()) => Some(true),
+            _ if trace.reply.sdk_raises.is_some() => trace.reply.sdk_raises,
+            Ending::Failed(_) | Ending::Cut(_) | Ending::Garbled(_) => Some(true),
+            Ending::BodyEnd => Some(false),
+            Ending::Idle | Ending::Deadline | Ending::Enough | Ending::PastLimit(_) => None,
+        }
+    }
+
+    fn frames(&self) -> Vec<FrameTimes> {
+        let trace = self.trace;
+        let request = trace.request_written.unwrap_or(trace.started);
+        // The flow's sent times lie one least path delay late. Half the round trip is the best guess at that delay.
+        let one_way = self.flow().filter(|flow| flow.tick_ms.is_some()).map(|flow| flow.rtt_ms / 2.0);
+        let at_sender = |ms: f64| Some(round_ms(ms - request.ms_since(trace.started) - one_way?));
+        let mut content = self.attribution.times.iter();
+        let frames = trace.reply.frames.iter().map(|frame| {
+            let times = if frame.kind.is_content() { content.next() } else { None };
+            FrameTimes {
+                kind: frame.kind,
+                generated_ms: times.and_then(|times| at_sender(times.generated)),
+                sent_ms: times.and_then(|times| at_sender(times.sent)),
+                arrived_ms: self
+                    .kernel
+                    .as_ref()
+                    .and_then(|kernel| self.since_request(kernel.arrival(frame.mark)?)),
+                read_ms: round_ms(frame.mark.read.ms_since(request)),
+                bytes: frame.bytes,
+            }
+        });
+        frames.collect()
+    }
+}
+
+/// Slow start delivers a whole buffered answer within this many round trips.
+const FEW_ROUND_TRIPS: f64 = 3.5;
+/// For a delayed ACK, and a sender that is busy while it writes.
+const AT_ONCE_SLACK_MS: f64 = 50.0;
+/// Far more than one token, and less than the default answer.
+const LUMP_BYTES: u64 = 100;

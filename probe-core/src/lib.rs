@@ -1,0 +1,28 @@
+//! All of probe-agent's judgement. Nothing here opens a socket or reads a clock: a [`trace::Trace`] of raw
+//! facts goes in, and a [`record::Record`] comes out.
+#![forbid(unsafe_code)]
+
+pub mod api;
+pub mod flow;
+pub mod judge;
+pub mod limits;
+pub mod progress;
+pub mod record;
+pub mod reply;
+pub mod retry;
+pub mod stats;
+pub mod text;
+pub mod timing;
+pub mod trace;
+pub mod units;
+pub mod verdict;
+
+/// A regular expression that is compiled on first use.
+macro_rules! pattern {
+    ($source:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid built-in pattern"));
+        &*PATTERN
+    }};
+}
+pub(crate) use pattern;

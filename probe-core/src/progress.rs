@@ -1,0 +1,209 @@
+//! The state machine of a live attempt: how far it has come, whether its path is alive, and when to stop waiting.
+
+use std::time::Duration;
+
+use crate::record::FrameKind;
+use crate::trace::{Ending, Outage, Path};
+use crate::units::Time;
+
+/// Silence after which the socket sends a keepalive probe, and the time between probes.
+pub const KEEPALIVE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Phase {
+    #[strum(to_string = "connecting")]
+    Connecting,
+    #[strum(to_string = "waiting for the first token")]
+    FirstByte,
+    #[strum(to_string = "streaming")]
+    Streaming,
+    /// The end marker or an error has come.
+    #[strum(to_string = "completed")]
+    Completed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timeouts {
+    /// For each of DNS, TCP and TLS.
+    pub connect: Duration,
+    pub first_token: Duration,
+    pub idle: Duration,
+    /// For the whole probe, retries included.
+    pub total: Duration,
+}
+
+/// One look at the socket's counters.
+#[derive(Clone, Copy, Debug)]
+pub struct Glance {
+    /// Since any packet came from the peer.
+    pub silence: Duration,
+    pub unanswered_probes: u8,
+    /// Timeouts in a row on data that we sent.
+    pub unanswered_retransmits: u8,
+    pub rtt: Duration,
+}
+
+pub struct Progress {
+    pub phase: Phase,
+    pub content_frames: u32,
+    pub path: Path,
+    timeouts: Timeouts,
+    keepalive: bool,
+    deadline: Time,
+    /// When the phase began, or the last content came.
+    since: Time,
+    /// When the last bytes were read.
+    last_read: Time,
+}
+
+impl Progress {
+    pub fn new(now: Time, deadline: Time, timeouts: Timeouts, keepalive: bool) -> Self {
+        let path = Path::default();
+        Self {
+            phase: Phase::Connecting,
+            content_frames: 0,
+            path,
+            timeouts,
+            keepalive,
+            deadline,
+            since: now,
+            last_read: now,
+        }
+    }
+
+    pub fn enter(&mut self, phase: Phase, now: Time) {
+        if self.phase != Phase::Completed {
+            (self.phase, self.since) = (phase, now);
+        }
+    }
+
+    pub fn on_read(&mut self, now: Time) {
+        self.last_read = now;
+        if let Some(outage) = &mut self.path.outage {
+            outage.healed = true;
+        }
+    }
+
+    pub fn on_frame(&mut self, kind: FrameKind, now: Time) {
+        if kind.is_content() {
+            self.content_frames += 1;
+            self.enter(Phase::Streaming, now);
+        }
+    }
+
+    pub fn on_glance(&mut self, glance: Glance, now: Time) {
+        let last_packet = now.plus_ms(-glance.silence.as_secs_f64() * 1e3);
+        self.path.last_heard = Some(last_packet);
+        let unanswered = glance.unanswered_probes.max(glance.unanswered_retransmits);
+        let overdue = glance.silence >= SECOND_PROBE + (2 * glance.rtt).max(LEAST_ALLOWANCE);
+        match &mut self.path.outage {
+            Some(outage) if !outage.healed => outage.healed = last_packet > outage.last_packet + KEEPALIVE,
+            outage if unanswered >= 2 && overdue => {
+                *outage = Some(Outage { last_packet, flagged: now, healed: false })
+            }
+            _ => {}
+        }
+    }
+
+    /// When to next glance at the socket and call [`Self::expired`].
+    pub fn next_look(&self, now: Time) -> Time {
+        let routine = (self.last_read + KEEPALIVE).max(now + GLANCE_EVERY);
+        let due = self.since + self.patience();
+        routine.min(self.deadline).min(if due > now { due } else { now + GLANCE_EVERY })
+    }
+
+    pub fn expired(&self, now: Time) -> Option<Ending> {
+        let waited = now.since(self.since);
+        let dead = self.path.dead();
+        let overdue = waited >= self.patience();
+        match self.phase {
+            Phase::Completed if overdue || now >= self.deadline => Some(Ending::Enough),
+            Phase::Connecting if overdue => Some(Ending::Idle),
+            Phase::FirstByte
+                if dead.is_some_and(|outage| now.since(outage.last_packet) >= self.timeouts.idle) =>
+            {
+                Some(Ending::Idle)
+            }
+            _ if overdue && (dead.is_some() || !self.is_in_doubt(now)) => Some(Ending::Idle),
+            _ => (now >= self.deadline).then_some(Ending::Deadline),
+        }
+    }
+
+    /// A short idle timeout can pass before the probes have told a dead path from a silent relay.
+    fn is_in_doubt(&self, now: Time) -> bool {
+        let heard = self.path.last_heard.map_or(self.last_read, |heard| heard.max(self.last_read));
+        let answers = heard > self.since + GLANCE_EVERY && now.since(heard) < KEEPALIVE + GLANCE_EVERY;
+        self.keepalive && !answers && now.since(heard) < LONGEST_DOUBT
+    }
+
+    fn patience(&self) -> Duration {
+        match self.phase {
+            Phase::Connecting => self.timeouts.connect,
+            Phase::FirstByte => self.timeouts.first_token,
+            Phase::Streaming => self.timeouts.idle,
+            Phase::Completed => LINGER,
+        }
+    }
+}
+
+/// When the second keepalive probe has surely left.
+const SECOND_PROBE: Duration = Duration::from_millis(2150);
+/// The least time that its answer is given.
+const LEAST_ALLOWANCE: Duration = Duration::from_millis(250);
+const GLANCE_EVERY: Duration = Duration::from_millis(200);
+const LONGEST_DOUBT: Duration = Duration::from_secs(4);
+/// After the end marker or an error, how long to wait to see how the body ends. No timing includes it.
+const LINGER: Duration = Duration::from_millis(500);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs a stream that falls silent at 0 ms, on a path whose last packet at each time is `last_packet`.
+    fn run(idle_s: f64, last_packet: fn(f64) -> f64) -> (Ending, f64, Option<Outage>) {
+        let long = Duration::from_secs(120);
+        let timeouts =
+            Timeouts { connect: long, first_token: long, idle: Duration::from_secs_f64(idle_s), total: long };
+        let mut now = Time(0);
+        let mut progress = Progress::new(now, now + long, timeouts, true);
+        progress.on_frame(FrameKind::Text, now);
+        loop {
+            now = progress.next_look(now);
+            let ms = now.ms_since(Time(0));
+            let silence = Duration::from_secs_f64((ms - last_packet(ms)) / 1e3);
+            let unanswered_probes = silence.as_secs() as u8;
+            let rtt = Duration::from_millis(20);
+            progress.on_glance(Glance { silence, unanswered_probes, unanswered_retransmits: 0, rtt }, now);
+            if let Some(ending) = progress.expired(now) {
+                return (ending, ms, progress.path.outage);
+            }
+        }
+    }
+
+    #[test]
+    fn a_dead_path_is_flagged_early_but_waited_out() {
+        let (ending, at, outage) = run(30.0, |_| 0.0);
+        assert_eq!((ending, at), (Ending::Idle, 30_000.0));
+        assert_eq!(
+            outage,
+            Some(Outage { last_packet: Time(0), flagged: Time(2_400_000_000), healed: false })
+        );
+    }
+
+    #[test]
+    fn a_peer_that_answers_probes_is_never_flagged() {
+        assert_eq!(run(5.0, |ms| (ms / 1000.0).floor() * 1000.0), (Ending::Idle, 5000.0, None));
+    }
+
+    #[test]
+    fn a_short_idle_timeout_waits_for_the_probes() {
+        let (_, at, outage) = run(0.5, |_| 0.0);
+        assert!(at < 3000.0 && outage.is_some_and(|outage| !outage.healed));
+    }
+
+    #[test]
+    fn an_answer_after_the_flag_heals_the_outage() {
+        let (.., outage) = run(8.0, |ms| if ms < 5000.0 { 0.0 } else { (ms / 1000.0).floor() * 1000.0 });
+        assert!(outage.unwrap().healed);
+    }
+}

@@ -1,0 +1,214 @@
+//! The prompt with a known answer, and how an answer is held against what was expected.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug)]
+pub enum Expectation {
+    Count(Count),
+    Pattern(Regex),
+    Anything,
+}
+
+/// How an answer compares with what was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grade {
+    /// Nothing is known about the right answer.
+    #[default]
+    Unchecked,
+    Whole,
+    /// The model reached the end and got a number or two wrong.
+    Slipped,
+    /// It stops before its end.
+    Short {
+        got: u32,
+        of: u32,
+    },
+    /// It lacks numbers, in a way that a careless model could also cause.
+    Gapped {
+        got: u32,
+        of: u32,
+    },
+    /// The stream's own events show that some of it is missing: cut tool arguments, or less text than it restates.
+    Incomplete,
+    /// It does not match `--expect`, which cannot tell a cut answer from a wrong one.
+    Mismatch,
+    Wrong,
+}
+
+impl Grade {
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Whole | Self::Slipped)
+    }
+}
+
+impl Expectation {
+    pub fn grade(&self, text: &str) -> Grade {
+        match self {
+            Self::Count(count) => count.grade(text),
+            Self::Pattern(pattern) if pattern.is_match(text) => Grade::Whole,
+            Self::Pattern(_) => Grade::Mismatch,
+            Self::Anything => Grade::Unchecked,
+        }
+    }
+}
+
+/// Counting from a random start, so that no cache can answer. Every number has three digits.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    first: u32,
+}
+
+impl Count {
+    pub fn from_random(random: u32) -> Self {
+        Self { first: 100 + random % (900 - LENGTH) }
+    }
+
+    pub fn prompt(self) -> String {
+        format!(
+            "Write the whole numbers from {} to {} in order, separated by spaces. Write every one, and nothing else.",
+            self.first,
+            self.last()
+        )
+    }
+
+    fn last(self) -> u32 {
+        self.first + LENGTH - 1
+    }
+
+    fn grade(self, text: &str) -> Grade {
+        let asked: Vec<Number> =
+            numbers(text).filter(|n| (self.first..=self.last()).contains(&n.value)).collect();
+        // The list is where numbers follow each other. Words around it may repeat its first and last.
+        let follows = |pair: &[Number]| (1..=SLIPS + 1).contains(&pair[1].value.wrapping_sub(pair[0].value));
+        let adjacent = asked.windows(2).filter(|pair| pair[1].value == pair[0].value + 1).count();
+        let (Some(start), Some(end)) =
+            (asked.windows(2).position(follows), asked.windows(2).rposition(follows))
+        else {
+            return self.grade_without_list(text, &asked);
+        };
+        let list = &asked[start..end + 2];
+        let seen: u64 = list.iter().fold(0, |seen, number| seen | 1 << (number.value - self.first));
+        let got = seen.count_ones();
+        if adjacent * 2 < got as usize - 1 {
+            return Grade::Wrong;
+        }
+        let (before, last) = (list[list.len() - 2], list[list.len() - 1]);
+        let reached_end = seen >> (LENGTH - 1) == 1;
+        let rest = text[last.end..].trim_end();
+        let next = format!("{}{}", &text[before.end..last.start], last.value + 1);
+        let stops_dead = !reached_end && next.starts_with(rest);
+        match LENGTH - got {
+            0 => Grade::Whole,
+            missing if missing <= SLIPS && !stops_dead => Grade::Slipped,
+            _ if reached_end || asked[end + 2..].iter().any(|n| n.value == self.last()) => {
+                Grade::Gapped { got, of: LENGTH }
+            }
+            _ => Grade::Short { got, of: LENGTH },
+        }
+    }
+
+    /// Tells an answer that was cut as its list began from one that never meant to give it.
+    fn grade_without_list(self, text: &str, asked: &[Number]) -> Grade {
+        let text = text.trim_end();
+        let only_started = asked.iter().all(|number| [self.first, self.last()].contains(&number.value))
+            && asked.last().is_some_and(|number| {
+                number.value == self.first && !text[number.end..].contains(char::is_alphabetic)
+            });
+        let only_digits = text.len() < 3 && self.first.to_string().starts_with(text.trim_start());
+        if only_started {
+            Grade::Short { got: 1, of: LENGTH }
+        } else if only_digits || text.ends_with([':', '：']) {
+            Grade::Short { got: 0, of: LENGTH }
+        } else {
+            Grade::Wrong
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Number {
+    value: u32,
+    start: usize,
+    end: usize,
+}
+
+/// Digits in threes, so that a list with no separators reads too.
+fn numbers(text: &str) -> impl Iterator<Item = Number> {
+    crate::pattern!("[0-9]{3}").find_iter(text).filter_map(|found| {
+        Some(Number { value: found.as_str().parse().ok()?, start: found.start(), end: found.end() })
+    })
+}
+
+/// Enough frames to measure jitter, for about 80 tokens.
+const LENGTH: u32 = 40;
+/// Numbers that a model may get wrong in an answer that still counts as whole.
+const SLIPS: u32 = 2;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grade(text: &str) -> Grade {
+        Count { first: 200 }.grade(text)
+    }
+
+    fn list(numbers: impl IntoIterator<Item = u32>, separator: &str) -> String {
+        numbers.into_iter().map(|n| n.to_string()).collect::<Vec<_>>().join(separator)
+    }
+
+    #[test]
+    fn the_prompt_has_no_digits_but_its_two_numbers() {
+        for random in [0, 859, 860, u32::MAX] {
+            let prompt = Count::from_random(random).prompt();
+            assert_eq!(prompt.matches(|c: char| c.is_ascii_digit()).count(), 6, "{prompt}");
+        }
+    }
+
+    #[test]
+    fn any_separator_and_any_words_around_are_whole() {
+        for separator in [" ", ", ", ",", "\n", "", "、", ".\n- ", " then "] {
+            let text =
+                format!("From 200 to 239: {}. Those are the 40 from 200 to 239.", list(200..240, separator));
+            assert_eq!(grade(&text), Grade::Whole, "{separator:?}");
+        }
+    }
+
+    #[test]
+    fn every_cut_of_the_list_is_short() {
+        for (preamble, separator) in [("", " "), ("Here are 200 to 239:\n", ", "), ("", "")] {
+            let text = format!("{preamble}{}", list(200..240, separator));
+            for cut in preamble.len() + 3..text.len() {
+                assert!(matches!(grade(&text[..cut]), Grade::Short { .. }), "{:?}", &text[..cut]);
+            }
+        }
+        assert_eq!(grade(&list(200..220, " ")), Grade::Short { got: 20, of: 40 });
+        assert_eq!(grade("Here are 200 to 239:"), Grade::Short { got: 0, of: 40 });
+    }
+
+    #[test]
+    fn a_number_or_two_wrong_is_a_slip() {
+        let whole = list(200..240, " ");
+        assert_eq!(grade(&whole.replace("207 ", "").replace("219", "291")), Grade::Slipped);
+        assert_eq!(grade(&whole.replace("238 ", "")), Grade::Slipped);
+        assert_eq!(grade(&whole.replace("239", "293")), Grade::Slipped);
+        assert_eq!(grade(&format!("{}. Done!", list(200..239, " "))), Grade::Slipped);
+    }
+
+    #[test]
+    fn a_missing_middle_is_not_whole() {
+        assert_eq!(grade(&list((200..210).chain(230..240), " ")), Grade::Gapped { got: 20, of: 40 });
+        assert_eq!(grade("200, 201, 202, ..., 239"), Grade::Gapped { got: 3, of: 40 });
+    }
+
+    #[test]
+    fn another_answer_is_wrong() {
+        for text in
+            ["I cannot count from 200 to 239.", "Paris", &list(1..41, " "), &list((200..240).rev(), " ")]
+        {
+            assert_eq!(grade(text), Grade::Wrong, "{text}");
+        }
+        assert_eq!(grade(&list((200..240).step_by(2), " ")), Grade::Wrong);
+    }
+}

@@ -1,0 +1,211 @@
+//! Recognises errors in the many shapes that relays give them, and reads whom they name.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::{self, is_truthy};
+use crate::pattern;
+use crate::record::Blame;
+use crate::text::Scrubber;
+
+/// An error that a relay sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Complaint {
+    pub place: Place,
+    pub message: String,
+    /// It quotes a masked key that is not ours, so it is about one of the relay's own accounts.
+    pub about_another_key: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    #[strum(to_string = "in an event")]
+    Event,
+    #[strum(to_string = "as the finish reason")]
+    FinishReason,
+    #[strum(to_string = "in a line that SSE clients discard")]
+    Discarded,
+    #[strum(to_string = "as the model's answer")]
+    Answer,
+    #[strum(to_string = "as the body")]
+    Body,
+}
+
+impl Complaint {
+    pub(super) fn new(place: Place, message: &str, scrubber: &Scrubber) -> Self {
+        let head = &message[..message.floor_char_boundary(16 * MESSAGE_CHARS)];
+        let about_another_key = scrubber.names_another_key(head);
+        Self { place, message: scrubber.clean(message, MESSAGE_CHARS), about_another_key }
+    }
+
+    /// It faults the key that we sent, or that key's balance.
+    pub fn faults_our_account(&self) -> bool {
+        let ours = pattern!(concat!(
+            r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled|no)[ _](x-)?(api[ _-]?)?(key|token)\b",
+            r"|(api[ _-]?key|token|credentials?)[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
+            r"|insufficient[ _](user[ _]|account[ _])?(quota|balance|credits?|funds)|balance is too low",
+            r"|(user|token) quota|invalid (bearer|access|authentication) |(?u:无效的令牌|令牌.{0,6}(过期|用尽|不可用)",
+            r"|(余额|额度)不足)"
+        ));
+        let theirs = pattern!(r"(?i-u)upstream|channel|provider|(?u:渠道|上游)");
+        ours.is_match(&self.message) && !theirs.is_match(&self.message) && !self.about_another_key
+    }
+
+    /// It says that the relay has no account left to send the request to.
+    pub fn says_no_channel(&self) -> bool {
+        pattern!(concat!(
+            r"(?i-u)no[ _](available[ _]|healthy[ _]|usable[ _])?(channel|account|deployment)",
+            r"|(?u:无可用.{0,4}(渠道|账号)|负载已饱和)"
+        ))
+        .is_match(&self.message)
+    }
+
+    /// Whom the words of an error inside a 200 response point at.
+    pub fn names(&self) -> Option<Blame> {
+        let pool = pattern!(r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)");
+        let upstream = pattern!(r"(?i-u)overloaded|upstream|provider|(?u:上游)");
+        if self.faults_our_account() {
+            Some(Blame::Config)
+        } else if self.about_another_key || self.says_no_channel() || pool.is_match(&self.message) {
+            Some(Blame::AccountPool)
+        } else {
+            upstream.is_match(&self.message).then_some(Blame::Upstream)
+        }
+    }
+}
+
+/// The message of a JSON value that reports an error.
+pub fn in_json(value: &Value) -> Option<String> {
+    if let Value::Array(items) = value {
+        return items.iter().filter(|item| item.is_object()).find_map(in_json);
+    }
+    let error = &value["error"];
+    // Some relays serialise an error struct with every field empty into each healthy chunk.
+    if error.as_object().map_or_else(|| is_truthy(error), |fields| fields.values().any(is_truthy)) {
+        return Some(describe(if error.is_object() || error.is_string() { error } else { value }));
+    }
+    if is_failure_code(&value["base_resp"]["status_code"]) {
+        return Some(describe(&value["base_resp"]));
+    }
+    if let Some(first) = value["errors"].get(0) {
+        return Some(describe(first));
+    }
+    let flagged = value["type"] == "error"
+        || value["object"] == "error"
+        || value["status"] == "error"
+        || value["success"] == false
+        || value.as_object().is_some_and(|fields| fields.len() == 1 && is_truthy(&value["detail"]));
+    let coded = || {
+        CODE_FIELDS.iter().any(|name| is_failure_code(&value[name]))
+            && MESSAGE_FIELDS.iter().any(|name| value[name].is_string())
+            && !is_truthy(&value["choices"])
+    };
+    (flagged || coded()).then(|| describe(value))
+}
+
+/// An error in text that was not meant to hold prose: a stray line, or data that is not JSON.
+pub fn in_debris(text: &str) -> Option<String> {
+    let mut prose = String::new();
+    let mut from = 0;
+    for (range, value) in json::embedded(text) {
+        if let Some(message) = in_json(&value) {
+            return Some(message);
+        }
+        prose.push_str(&text[from..range.start]);
+        from = range.end;
+    }
+    prose.push_str(&text[from..]);
+    // The words inside a cut chunk are the model's, unless the chunk opens as an error.
+    let opens_as_error =
+        pattern!(r#"^\s*\{\s*"(error"\s*:\s*(\{|"[^"])|type"\s*:\s*"error")"#).is_match(&prose);
+    let outside_json = prose.split('{').next().unwrap_or_default();
+    let says_error = pattern!(r#"(?i-u)(^|[\s\[(<>"'])[a-z]*(error|exception)([\s:\])<"']|$)|traceback"#);
+    (opens_as_error || says_error.is_match(outside_json) || sounds_like_failure(outside_json))
+        .then(|| strip_tags(text))
+}
+
+/// An error in a comment, where servers also chat.
+pub fn in_comment(text: &str) -> Option<String> {
+    if text.contains('{')
+        && let Some(message) = json::embedded(text).find_map(|(_, value)| in_json(&value))
+    {
+        return Some(message);
+    }
+    pattern!(r"(?i-u)^[[:punct:] ]*(\w+ )?error([\s:\]]|$)").is_match(text).then(|| text.into())
+}
+
+/// An error passed off as the model's text. A model may write about errors, so prose counts only where the
+/// answer is `known_wrong`; otherwise only a bare error at the answer's end does.
+pub fn in_answer(text: &str, known_wrong: bool) -> Option<String> {
+    let text = text.trim();
+    let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(ANSWER_TAIL_BYTES))..];
+    let enveloped = json::embedded(tail).find_map(|(range, value)| {
+        let bare =
+            range.len() == text.len() || (range.end == tail.len() && sounds_like_failure(&tail[range]));
+        in_json(&value).filter(|_| known_wrong || bare)
+    });
+    if enveloped.is_some() {
+        return enveloped;
+    }
+    let tagged = pattern!(r"(?i-u)(^|\n)[[:punct:] ]*\[\w* ?error:?\]")
+        .find(tail)
+        .filter(|tag| !tail[tag.end()..].contains('\n') && sounds_like_failure(&tail[tag.end()..]));
+    let labelled =
+        pattern!(r"(?i-u)\b\w*error\b[[:punct:] ]{0,2}[:\]]|\berror (code|\d{3})|an error occurred");
+    let start = match tagged {
+        Some(tag) => tag.start(),
+        None if known_wrong && (labelled.is_match(tail) || sounds_like_failure(tail)) => {
+            tail.find(char::is_alphabetic)?
+        }
+        None => return None,
+    };
+    Some(tail[start..].into())
+}
+
+/// The words that people read on a page or in a plain error body.
+pub fn strip_tags(text: &str) -> String {
+    pattern!(r"<[^<>]{0,200}>").replace_all(text, " ").into_owned()
+}
+
+fn sounds_like_failure(text: &str) -> bool {
+    pattern!(concat!(
+        r"(?i-u)rate[ _-]?limit|too many requests|quota|overloaded|bad gateway|gateway time-?out|upstream",
+        r"|service (is )?(temporarily )?unavailable|server (is busy|error)|timed out|unauthorized",
+        r"|invalid[ _]api[ _]key|no available channel|insufficient[ _](balance|credit)|request failed",
+        r"|connection (reset|refused|closed)|(?u:请求失败|请稍后|服务器繁忙|无可用渠道|(余额|额度)不足|上游)"
+    ))
+    .is_match(text)
+}
+
+fn is_failure_code(code: &Value) -> bool {
+    match code {
+        Value::Number(number) => !matches!(number.as_i64(), Some(0 | 200)),
+        Value::String(name) => !["", "0", "200", "ok", "success"].contains(&name.to_lowercase().as_str()),
+        _ => false,
+    }
+}
+
+/// The message, and the codes that say more than it does.
+pub fn describe(error: &Value) -> String {
+    if let Some(text) = error.as_str() {
+        return text.into();
+    }
+    let Some(message) = MESSAGE_FIELDS.iter().find_map(|name| error[name].as_str().filter(|m| !m.is_empty()))
+    else {
+        return error.to_string();
+    };
+    let mut codes: Vec<&str> = ["type", "code", "status", "param"]
+        .iter()
+        .filter_map(|name| error[name].as_str())
+        .filter(|code| !code.is_empty() && *code != "error" && !message.contains(code))
+        .collect();
+    codes.dedup();
+    if codes.is_empty() { message.into() } else { format!("{message} ({})", codes.join(", ")) }
+}
+
+const CODE_FIELDS: &[&str] = &["code", "error_code", "errcode", "status_code", "statusCode"];
+const MESSAGE_FIELDS: &[&str] = &["message", "msg", "error_msg", "errmsg", "status_msg", "detail"];
+const MESSAGE_CHARS: usize = 300;
+/// An error that a relay appends to an answer is far shorter than this.
+const ANSWER_TAIL_BYTES: usize = 8 << 10;

@@ -1,0 +1,174 @@
+//! Collects what a dialect finds in events.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::complaint::{self, Place};
+use super::{Finish, FinishKind, Usage};
+use crate::record::FrameKind;
+
+/// Its strings are raw. Each method ignores a value that is absent, empty or of another type.
+#[derive(Default)]
+pub struct Output {
+    pub(super) text: String,
+    pub(super) reasoning_bytes: u64,
+    pub(super) usage: Usage,
+    pub(super) model: Option<String>,
+    pub(super) finish: Option<Finish>,
+    pub(super) error: Option<(Place, String)>,
+    pub(super) ended: bool,
+    pub(super) called_tool: bool,
+    pub(super) only_restated: bool,
+    /// What the current event turned out to be.
+    pub(super) kind: Option<FrameKind>,
+    /// The arguments of each tool call, by its index.
+    arguments: std::collections::BTreeMap<u64, String>,
+    argument_bytes: usize,
+    lacks_text: bool,
+}
+
+impl Output {
+    pub fn text(&mut self, value: &Value) {
+        if let Some(text) = filled(value) {
+            self.text.push_str(text);
+            self.found(FrameKind::Text);
+        }
+    }
+
+    pub fn reasoning(&mut self, value: &Value) {
+        if let Some(text) = filled(value) {
+            self.reasoning_bytes += text.len() as u64;
+            self.found(FrameKind::Reasoning);
+        }
+    }
+
+    pub fn tool(&mut self, index: Option<u64>, name: &Value, arguments: &Value) {
+        if let Some(arguments) = filled(arguments) {
+            self.arguments.entry(index.unwrap_or(0).min(MAX_TOOL_CALLS)).or_default().push_str(arguments);
+            self.argument_bytes += arguments.len();
+        } else if filled(name).is_none() {
+            return;
+        }
+        self.called_tool = true;
+        self.found(FrameKind::Tool);
+    }
+
+    /// The whole text, as a final event repeats it.
+    pub fn restated(&mut self, whole: &str) {
+        if self.text.is_empty() {
+            self.only_restated = !whole.is_empty();
+            self.text(&whole.into());
+        }
+        self.lacks_text = whole.trim().len() > self.text.trim().len();
+    }
+
+    pub fn model(&mut self, value: &Value) {
+        if self.model.is_none() {
+            self.model = filled(value).map(String::from);
+        }
+    }
+
+    /// Later counts replace earlier ones. A zero is a placeholder.
+    pub fn usage(&mut self, usage: Usage) {
+        let latest = |new: Option<u64>, old: Option<u64>| new.filter(|count| *count > 0).or(old);
+        self.usage = Usage {
+            prompt: latest(usage.prompt, self.usage.prompt),
+            output: latest(usage.output, self.usage.output),
+            reasoning: latest(usage.reasoning, self.usage.reasoning),
+        };
+    }
+
+    pub fn finish(&mut self, value: &Value) {
+        let Some((reason, kind)) = filled(value).and_then(|reason| Some((reason, finish_kind(reason)?)))
+        else {
+            return;
+        };
+        if kind == FinishKind::Error {
+            self.error(Place::FinishReason, reason.into());
+        }
+        // A relay may add its own `stop` after the provider's real reason.
+        if self.finish.as_ref().is_none_or(|earlier| earlier.kind == FinishKind::Stop) {
+            self.finish = Some(Finish { kind, reason: reason.into() });
+        }
+    }
+
+    pub fn end_marker(&mut self) {
+        self.ended = true;
+        self.found(FrameKind::Done);
+    }
+
+    /// Looks for an error in a part of an event.
+    pub fn error_in(&mut self, value: &Value) {
+        if let Some(message) = complaint::in_json(value) {
+            self.error(Place::Event, message);
+        }
+    }
+
+    pub(super) fn error(&mut self, place: Place, message: String) {
+        self.error.get_or_insert((place, message));
+        self.kind = Some(FrameKind::Error);
+    }
+
+    pub(super) fn answer_bytes(&self) -> usize {
+        self.text.len() + self.argument_bytes
+    }
+
+    /// The text, less the reasoning that some models put before it in `<think>` tags.
+    pub(super) fn visible_text(&self) -> &str {
+        match self.text.trim_start().strip_prefix("<think>") {
+            Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer),
+            None => &self.text,
+        }
+    }
+
+    /// Whether the events themselves show that part of the answer is missing.
+    pub(super) fn is_incomplete(&self) -> bool {
+        let is_cut = |arguments: &String| {
+            let mut values = serde_json::Deserializer::from_str(arguments).into_iter::<IgnoredAny>();
+            values.find_map(Result::err).is_some_and(|error| error.is_eof())
+        };
+        self.lacks_text || self.arguments.values().any(is_cut)
+    }
+
+    /// An event that is several things counts as the first of: error, text, other content, end marker.
+    fn found(&mut self, kind: FrameKind) {
+        if self.kind.is_none() || (kind == FrameKind::Text && self.kind != Some(FrameKind::Error)) {
+            self.kind = Some(kind);
+        }
+    }
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// One table for all dialects, because relays pass one provider's reasons through another's API.
+fn finish_kind(reason: &str) -> Option<FinishKind> {
+    let reason = reason.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+    Some(match reason.as_str() {
+        "null" | "none" | "finish_reason_unspecified" | "in_progress" => return None,
+        "length" | "model_length" | "max_tokens" | "max_output_tokens" => FinishKind::Length,
+        "other" | "language" | "incomplete" | "sensitive" | "spii" | "refusal" => FinishKind::Withheld,
+        _ if has(&[
+            "error",
+            "fail",
+            "abort",
+            "cancel",
+            "timeout",
+            "malformed",
+            "insufficient",
+            "missing",
+        ]) =>
+        {
+            FinishKind::Error
+        }
+        _ if has(&["filter", "safety", "recitation", "blocklist", "prohibited", "exceeded", "guardrail"]) => {
+            FinishKind::Withheld
+        }
+        _ => FinishKind::Stop,
+    })
+}
+
+/// Calls past this index share one buffer, which bounds the map.
+const MAX_TOOL_CALLS: u64 = 1024;

@@ -1,0 +1,309 @@
+//! Reads the body of a 2xx response as it arrives.
+
+use serde_json::Value;
+
+use super::complaint::{self, Place};
+use super::json::{self, Parsed};
+use super::sse::{self, Event, Item};
+use super::{Complaint, Document, Expectation, Finish, Frame, Grade, Oddity, Output, Reply};
+use crate::api::{Api, Dialect};
+use crate::limits::{self, Limit};
+use crate::pattern;
+use crate::record::FrameKind;
+use crate::text::Scrubber;
+use crate::trace::Mark;
+
+pub struct Reader<'a> {
+    parser: sse::Parser,
+    state: State<'a>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(api: Api, scrubber: &'a Scrubber) -> Self {
+        let state = State {
+            dialect: api.dialect(),
+            scrubber,
+            reply: Reply::default(),
+            output: Output::default(),
+            strays: String::new(),
+            saw_json_event: false,
+            past_limit: None,
+            mark: Mark::default(),
+        };
+        Self { parser: sse::Parser::default(), state }
+    }
+
+    /// Takes body bytes that became readable at `mark`, and returns the frames that they complete.
+    pub fn feed(&mut self, bytes: &[u8], mark: Mark) -> Result<&[Frame], Limit> {
+        let state = &mut self.state;
+        let known = state.reply.frames.len();
+        state.mark = mark;
+        let parsed = self.parser.feed(bytes, &mut |item| state.item(item));
+        state.past_limit.map_or(parsed, Err)?;
+        Ok(&state.reply.frames[known..])
+    }
+
+    /// The stream has ended or reported an error, so only its last formalities can follow.
+    pub fn is_settled(&self) -> bool {
+        self.state.output.ended || self.state.output.error.is_some()
+    }
+
+    pub fn finish(self, expectation: &Expectation) -> Reply {
+        let mut state = self.state;
+        if let Some(limit) = self.parser.finish(&mut |item| state.item(item)).err().or(state.past_limit) {
+            state.reply.broken.get_or_insert(limit.to_string());
+        }
+        state.inspect_strays();
+        state.into_reply(expectation)
+    }
+}
+
+/// The facts in the body of a response that is not 2xx.
+pub fn read_error_body(body: &[u8], scrubber: &Scrubber) -> Reply {
+    let text = String::from_utf8_lossy(body);
+    let document = document(&text, scrubber);
+    let message = match &document {
+        Document::Page(_) => None,
+        _ => Some(json::embedded(&text).next().map_or_else(
+            || text.to_string(),
+            |(_, value)| complaint::in_json(&value).unwrap_or_else(|| complaint::describe(&value)),
+        )),
+    };
+    let error = message.filter(|m| !m.trim().is_empty()).map(|m| Complaint::new(Place::Body, &m, scrubber));
+    Reply { error, document: Some(document), ..Reply::default() }
+}
+
+struct State<'a> {
+    dialect: &'static dyn Dialect,
+    scrubber: &'a Scrubber,
+    reply: Reply,
+    output: Output,
+    /// The lines that are no SSE fields.
+    strays: String,
+    saw_json_event: bool,
+    past_limit: Option<Limit>,
+    mark: Mark,
+}
+
+impl State<'_> {
+    fn item(&mut self, item: Item) {
+        if self.past_limit.is_some() {
+            return;
+        }
+        let sdk = self.dialect.facts().sdk;
+        match item {
+            Item::Event(event) => self.event(event),
+            Item::Unended(event) => self.unended(event),
+            Item::Comment(text) => {
+                self.sdk(sdk.on_other_line(text, true));
+                if !self.output.ended {
+                    if let Some(message) = complaint::in_comment(&String::from_utf8_lossy(text)) {
+                        self.output.error(Place::Discarded, message);
+                    }
+                    self.frame(FrameKind::Keepalive, text.len() + 2);
+                }
+            }
+            Item::Stray(line) => {
+                self.sdk(sdk.on_other_line(line, false));
+                if self.output.ended {
+                    return;
+                }
+                if self.strays.len() + line.len() > limits::EVENT_BYTES {
+                    self.past_limit = Some(Limit::Stray);
+                }
+                self.strays.extend([&String::from_utf8_lossy(line), "\n"]);
+            }
+        }
+    }
+
+    fn event(&mut self, event: &Event) {
+        let text = str::from_utf8(&event.data);
+        let json = text.ok().and_then(|text| self.parse(text));
+        self.sdk(if text.is_err() {
+            Some(true)
+        } else {
+            self.dialect.facts().sdk.on_event(event, json.as_ref())
+        });
+        if self.output.ended {
+            return;
+        }
+
+        let data = event.data.trim_ascii();
+        let is_ping = matches!(&event.name[..], b"ping" | b"keepalive" | b"heartbeat");
+        let mut fallback = FrameKind::Other;
+        match &json {
+            _ if event.name == b"error" => self.output.error(Place::Event, error_event(json.as_ref(), data)),
+            Some(Value::String(text)) => self.look_for_error(Place::Event, text),
+            Some(json) => {
+                self.saw_json_event = true;
+                self.output.error_in(json);
+                self.dialect.read(json, &mut self.output);
+                if is_ping || json["type"] == "ping" || json["type"] == "keepalive" {
+                    fallback = FrameKind::Keepalive;
+                }
+            }
+            None if data.starts_with(b"[DONE]") => self.output.end_marker(),
+            None if data.is_empty() || is_ping => fallback = FrameKind::Keepalive,
+            None => {
+                let text = String::from_utf8_lossy(data);
+                self.look_for_error(Place::Event, &text);
+                let index = self.reply.frames.len();
+                self.reply.broken.get_or_insert_with(|| {
+                    format!(
+                        "frame {index} is not valid JSON: “{}”",
+                        self.scrubber.clean_tail(&text, QUOTE_CHARS)
+                    )
+                });
+            }
+        }
+        self.frame(fallback, event.bytes);
+        if self.output.ended {
+            self.reply.end_marker = Some(self.mark);
+        }
+    }
+
+    fn unended(&mut self, event: &Event) {
+        let text = String::from_utf8_lossy(&event.data);
+        let json = self.parse(&text);
+        let sdk = self.dialect.facts().sdk;
+        if sdk.reads_unended() {
+            self.sdk(sdk.on_event(event, json.as_ref()));
+        }
+        if self.output.ended {
+            return;
+        }
+        self.odd(Oddity::UnendedEvent);
+        if event.name == b"error" {
+            self.output.error(Place::Discarded, error_event(json.as_ref(), &event.data));
+        }
+        self.look_for_error(Place::Discarded, &text);
+        if let Some(json) = json {
+            let mut discarded = Output::default();
+            self.dialect.read(&json, &mut discarded);
+            if let Some((_, message)) = discarded.error {
+                self.output.error(Place::Discarded, message);
+            }
+        }
+    }
+
+    fn parse(&mut self, text: &str) -> Option<Value> {
+        match json::parse(text) {
+            Parsed::Strict(value) => return Some(value),
+            Parsed::Loose(value) => {
+                self.odd(Oddity::LooseJson);
+                return Some(value);
+            }
+            Parsed::TooDeep => self.past_limit = Some(Limit::Depth),
+            Parsed::Broken => {}
+        }
+        None
+    }
+
+    fn frame(&mut self, fallback: FrameKind, bytes: usize) {
+        let kind = self.output.kind.take().unwrap_or(fallback);
+        if self.reply.frames.len() == limits::FRAMES {
+            self.past_limit = Some(Limit::Frames);
+        } else if self.output.answer_bytes() > limits::ANSWER_BYTES {
+            self.past_limit = Some(Limit::Answer);
+        } else if self.past_limit.is_none() {
+            self.reply.frames.push(Frame { kind, bytes: bytes as u32, mark: self.mark });
+        }
+    }
+
+    fn inspect_strays(&mut self) {
+        let strays = std::mem::take(&mut self.strays);
+        if strays.trim().is_empty() {
+            return;
+        }
+        self.sdk(self.dialect.facts().sdk.on_strays(&strays));
+        if self.saw_json_event {
+            self.look_for_error(Place::Discarded, &strays);
+            if strays.contains("\"delta\"") || strays.contains("\"candidates\"") {
+                self.reply.broken.get_or_insert("a chunk came without its “data:” prefix".into());
+            }
+            return self.odd(Oddity::StrayLines);
+        }
+        let document = document(&strays, self.scrubber);
+        if !matches!(document, Document::Page(_)) {
+            self.look_for_error(Place::Body, &strays);
+        }
+        // Lines of a page can look like SSE by chance.
+        self.reply.frames.clear();
+        self.reply.broken.take_if(|_| self.past_limit.is_none());
+        self.reply.document = Some(document);
+    }
+
+    fn into_reply(mut self, expectation: &Expectation) -> Reply {
+        let text = self.output.visible_text();
+        let tools_only = self.output.called_tool && text.trim().is_empty();
+        let grade = match expectation {
+            _ if self.output.is_incomplete() => Grade::Incomplete,
+            Expectation::Count(_) if tools_only => Grade::Unchecked,
+            _ => expectation.grade(text),
+        };
+        let known_wrong = !grade.is_whole() && !matches!(grade, Grade::Unchecked | Grade::Incomplete);
+        let wanted = matches!(expectation, Expectation::Pattern(_)) && grade.is_whole();
+        let in_answer = if wanted { None } else { complaint::in_answer(text, known_wrong) };
+        let is_blank = text.trim().is_empty() && !self.output.called_tool;
+        if self.output.only_restated {
+            self.odd(Oddity::OnlyRestated);
+        }
+
+        let Self { output, scrubber, reply, .. } = self;
+        let name = |name: &str| scrubber.clean(name, NAME_CHARS);
+        let error = output.error.clone().or(in_answer.map(|message| (Place::Answer, message)));
+        Reply {
+            error: error.map(|(place, message)| Complaint::new(place, &message, scrubber)),
+            finish: output
+                .finish
+                .as_ref()
+                .map(|finish| Finish { kind: finish.kind, reason: name(&finish.reason) }),
+            usage: output.usage,
+            model: output.model.as_deref().map(name),
+            grade,
+            tail: scrubber.clean_tail(&output.text, QUOTE_CHARS),
+            answer_bytes: if is_blank { 0 } else { output.answer_bytes().max(1) as u64 },
+            reasoning_bytes: output.reasoning_bytes,
+            ..reply
+        }
+    }
+
+    fn look_for_error(&mut self, place: Place, text: &str) {
+        if let Some(message) = complaint::in_debris(text) {
+            self.output.error(place, message);
+        }
+    }
+
+    /// The first thing that makes the SDK raise or stop decides.
+    fn sdk(&mut self, raises: Option<bool>) {
+        self.reply.sdk_raises = self.reply.sdk_raises.or(raises);
+    }
+
+    fn odd(&mut self, oddity: Oddity) {
+        if !self.reply.oddities.contains(&oddity) {
+            self.reply.oddities.push(oddity);
+        }
+    }
+}
+
+/// The message of an event that is named `error`, whatever its data looks like.
+fn error_event(json: Option<&Value>, data: &[u8]) -> String {
+    match json {
+        Some(json) => complaint::in_json(json).unwrap_or_else(|| complaint::describe(json)),
+        None => String::from_utf8_lossy(data).into_owned(),
+    }
+}
+
+fn document(text: &str, scrubber: &Scrubber) -> Document {
+    match text.trim_start().bytes().next() {
+        Some(b'{' | b'[') => Document::Json,
+        Some(b'<') => {
+            let title = pattern!(r"(?i)<title[^>]*>([^<]*)").captures(text).map(|found| found[1].to_owned());
+            Document::Page(scrubber.clean(&title.unwrap_or_else(|| complaint::strip_tags(text)), QUOTE_CHARS))
+        }
+        _ => Document::Text(scrubber.clean(text, QUOTE_CHARS)),
+    }
+}
+
+const QUOTE_CHARS: usize = 60;
+const NAME_CHARS: usize = 100;

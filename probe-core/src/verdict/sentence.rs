@@ -1,0 +1,229 @@
+//! Puts a verdict and its evidence into words.
+
+use super::blame::is_challenge;
+use super::{Shortfall, Silence, Verdict};
+use crate::record::{Cause, Finding};
+use crate::reply::{Document, Grade};
+use crate::trace::{Cut, Failure, FailureKind, Head, Trace};
+use crate::units::{counted, human_ms};
+
+impl Verdict<'_> {
+    /// `finding` supplies the measurements.
+    pub fn sentence(&self, trace: &Trace, finding: &Finding) -> String {
+        let so_far = so_far(trace);
+        let silence = human_ms(silence_ms(trace));
+        match self {
+            Self::Completed { by_our_cap } => completed(trace, finding, *by_our_cap),
+            Self::NoConnection(failure) => no_connection(failure, trace, finding),
+            Self::HttpError(head) => http_error(head, trace),
+            Self::NotAStream(document) => {
+                format!("The relay answered 200 with {}, not a stream.", describe(document))
+            }
+            Self::ErrorInStream(complaint) => {
+                format!(
+                    "The relay answered 200, then sent an error {}: “{}”.",
+                    complaint.place, complaint.message
+                )
+            }
+            Self::Malformed(what) => format!("The response cannot be read: {what}."),
+            Self::Empty(shortfall) => {
+                format!("The stream ended properly with no answer in it{}.", because(*shortfall, trace))
+            }
+            Self::Truncated(shortfall) => {
+                format!("The stream ended with {} {so_far}{}.", ending(trace), because(*shortfall, trace))
+            }
+            Self::WrongAnswer if trace.reply.grade == Grade::Mismatch => {
+                format!(
+                    "The answer ended properly but does not match the expected pattern: “{}”.",
+                    trace.reply.tail
+                )
+            }
+            Self::WrongAnswer => {
+                format!(
+                    "The answer ended properly but is not the count that was asked for: “{}”.",
+                    trace.reply.tail
+                )
+            }
+            Self::Interrupted(cut) => format!("{} {so_far}, with no end marker.", interruption(*cut)),
+            Self::Stalled(heard) => format!("No output came for {silence} {so_far}. {}.", meanwhile(*heard)),
+            Self::SilentDrop(outage) => format!(
+                "The path went dead {so_far}, with no FIN or reset. It was flagged {} after its last packet, \
+                 and nothing that we sent was answered for {}.",
+                human_ms(outage.flagged.ms_since(outage.last_packet)),
+                human_ms(trace.end.mark.read.ms_since(outage.last_packet)),
+            ),
+            Self::TimedOut => {
+                format!("The overall deadline passed {so_far}, at the end of {silence} without output.")
+            }
+        }
+    }
+}
+
+fn completed(trace: &Trace, finding: &Finding, by_our_cap: bool) -> String {
+    let what = match trace.reply.grade {
+        _ if by_our_cap => "The answer ran until our own token cap",
+        Grade::Unchecked => "The answer ended properly",
+        _ => "The whole expected answer came",
+    };
+    let frames = counted(trace.reply.content().count(), "frame");
+    let worst = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let flow = match (worst, finding.jitter_ms.total, finding.jitter_source) {
+        (Some(stall), ..) => {
+            let duration = human_ms(stall.duration_ms);
+            format!(" It stalled for {duration} after frame {}, {}.", stall.after_frame, origin(stall.cause))
+        }
+        _ if finding.buffered == Some(true) => " Most of it left the sender in batches.".into(),
+        (None, Some(total), Some(Cause::None)) => {
+            format!(" The flow was even: {} of jitter.", human_ms(total))
+        }
+        (None, Some(total), Some(cause)) => {
+            format!(" It had {} of jitter, {}.", human_ms(total), origin(cause))
+        }
+        _ => String::new(),
+    };
+    format!("{what}, in {frames}.{flow}")
+}
+
+fn origin(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Network => "from the network",
+        Cause::Buffer => "from a buffer at the sender",
+        Cause::Generation => "from generation, behind the relay's edge",
+        Cause::None | Cause::Unknown => "whose source the evidence cannot tell",
+    }
+}
+
+fn no_connection(Failure { kind, detail }: &Failure, trace: &Trace, finding: &Finding) -> String {
+    let peer = trace.peer.as_deref().unwrap_or("the server");
+    let peer =
+        if trace.setup.proxied && trace.connect.is_none() { &format!("the proxy at {peer}") } else { peer };
+    let syns = finding.tcp.syn_retransmits.map_or("our SYN".into(), |again| counted(again + 1, "SYN"));
+    match kind {
+        FailureKind::NoSuchName => format!("DNS has no address for {detail}."),
+        FailureKind::NoResolver => format!("The DNS lookup failed: {detail}."),
+        FailureKind::Local => format!("This host could not open a connection: {detail}."),
+        FailureKind::Refused => format!("The connection was refused: nothing listens at {peer}."),
+        FailureKind::Unreachable => format!("There is no way to {peer}: {detail}."),
+        FailureKind::ConnectTimeout => format!("No answer to {syns} came from {peer} in {detail}."),
+        FailureKind::ProxyDenied | FailureKind::ProxyFailed => {
+            format!("The proxy opened no tunnel: {detail}.")
+        }
+        FailureKind::UnknownIssuer => {
+            format!(
+                "The certificate of {peer} comes from an unknown CA. If it is a private CA, name it with --ca-file."
+            )
+        }
+        FailureKind::WrongName | FailureKind::BadCertificate => {
+            format!("The certificate of {peer} is not valid: {detail}.")
+        }
+        FailureKind::NotTls => {
+            format!("The answer from {peer} is not TLS. If it speaks plain HTTP, use http://.")
+        }
+        FailureKind::NoHttp2 => format!("HTTP/2 was required, and {peer} does not offer it."),
+        FailureKind::TlsRefused => format!("The TLS handshake with {peer} failed: {detail}."),
+        FailureKind::TlsReset => format!("The connection to {peer} was reset during the TLS handshake."),
+        FailureKind::TlsTimeout if trace.path.dead().is_some() => {
+            format!("The path to {peer} went dead during the TLS handshake.")
+        }
+        FailureKind::TlsTimeout => {
+            format!("TCP to {peer} is up, but the TLS handshake did not end in {detail}.")
+        }
+    }
+}
+
+fn http_error(head: &Head, trace: &Trace) -> String {
+    let status = head.status;
+    let what = match (status, head.header("location")) {
+        _ if head.header("cf-mitigated").is_some() => ", a Cloudflare challenge page".into(),
+        _ if is_challenge(head, trace) => ", a firewall's block or challenge page".into(),
+        (524, _) => ", Cloudflare's timeout: the server behind the gateway did not answer in time".into(),
+        (300..400, Some(location)) => {
+            format!(", a redirect to “{location}”, which is never followed with a key")
+        }
+        _ => String::new(),
+    };
+    let quote = match (&trace.reply.error, &trace.reply.document) {
+        (Some(complaint), _) => format!(": “{}”", complaint.message),
+        (None, Some(Document::Page(title))) if what.is_empty() => format!(", with the page “{title}”"),
+        _ => String::new(),
+    };
+    format!("The relay answered HTTP {status}{what}{quote}.")
+}
+
+fn describe(document: &Document) -> String {
+    match document {
+        Document::Page(title) => format!("a web page (“{title}”)"),
+        Document::Json => "plain JSON".into(),
+        Document::Text(text) => format!("plain text (“{text}”)"),
+    }
+}
+
+fn ending(trace: &Trace) -> String {
+    let marker = trace.reply.end_marker.and(trace.setup.api.dialect().facts().end_marker);
+    match (&trace.reply.finish, marker) {
+        (Some(finish), Some(marker)) => format!("finish reason “{}” and {marker}", finish.reason),
+        (Some(finish), None) => format!("finish reason “{}”", finish.reason),
+        (None, marker) => format!("{} and no finish reason", marker.unwrap_or("[DONE]")),
+    }
+}
+
+fn because(shortfall: Shortfall, trace: &Trace) -> String {
+    let cap = trace.setup.token_cap.map_or("we set no cap".into(), |cap| format!("our cap was {cap}"));
+    let used =
+        trace.reply.usage.output.map_or(String::new(), |used| format!("usage shows {used} tokens and "));
+    match shortfall {
+        Shortfall::Missing if trace.reply.grade == Grade::Incomplete => {
+            ", though its own events show that part of the answer is missing".into()
+        }
+        Shortfall::Missing => String::new(),
+        Shortfall::NoFinishReason => ", so nothing shows that the answer is whole".into(),
+        Shortfall::ForeignLimit => format!(". It claims a token limit, but {used}{cap}"),
+        Shortfall::UnprovenLimit => {
+            format!(". It claims a token limit, but {cap} and no usage shows that it was spent")
+        }
+        Shortfall::OurCap => format!(": {used}{cap}, so reasoning spent it all. Raise --max-tokens"),
+        Shortfall::Withheld => ": the provider withheld the output".into(),
+    }
+}
+
+fn interruption(cut: Option<&Cut>) -> String {
+    match cut {
+        None => "The HTTP body ended".into(),
+        Some(Cut::Closed) => "The relay closed the connection (FIN)".into(),
+        Some(Cut::ClosedAbruptly) => "The relay closed the connection (FIN, without TLS close_notify)".into(),
+        Some(Cut::Reset) => "The connection was reset".into(),
+        Some(Cut::StreamReset(reason)) => format!("The relay reset the HTTP/2 stream (RST_STREAM {reason})"),
+        Some(Cut::GoAway(reason)) => format!("The relay ended the HTTP/2 connection (GOAWAY {reason})"),
+        Some(Cut::Other(what)) => format!("The connection failed ({what})"),
+    }
+}
+
+fn meanwhile(heard: Silence) -> String {
+    match heard {
+        Silence::Undelivered(bytes) => {
+            format!("The relay has sent {} that the path does not deliver", counted(bytes, "byte"))
+        }
+        Silence::Pings(count) => {
+            format!("The relay sent {} meanwhile, so it is waiting on its upstream", counted(count, "ping"))
+        }
+        Silence::Alive => "The path is alive: the peer answers keepalives, but has nothing to send".into(),
+        Silence::Unprobed => "Keepalives are off, so a dead path would look the same".into(),
+    }
+}
+
+fn so_far(trace: &Trace) -> String {
+    match (trace.reply.content().count(), trace.reply.grade) {
+        (0, _) if trace.head.is_none() => "before the response headers".into(),
+        (0, _) => "before any output".into(),
+        (_, Grade::Short { got, of }) => format!("after {got} of the {of} numbers asked for"),
+        (_, Grade::Gapped { got, of }) => {
+            format!("after an answer that holds only {got} of the {of} numbers asked for")
+        }
+        (frames, _) => format!("after {} of output", counted(frames, "frame")),
+    }
+}
+
+fn silence_ms(trace: &Trace) -> f64 {
+    let last = trace.reply.content().next_back().map(|(_, frame)| frame.mark.read);
+    trace.end.mark.read.ms_since(last.or(trace.request_written).unwrap_or(trace.started))
+}

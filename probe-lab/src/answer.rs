@@ -1,0 +1,155 @@
+//! The frames of a healthy answer, in the API that a request used.
+
+use serde_json::{Value, json};
+
+use crate::{Request, Script};
+
+pub struct Answer {
+    /// What comes before the first token.
+    pub opening: String,
+    /// One for each token.
+    pub frames: Vec<String>,
+    pub tokens: Vec<String>,
+    pub model: String,
+    pub prompt_tokens: usize,
+    api: Api,
+}
+
+#[derive(Clone, Copy)]
+enum Api {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+impl Answer {
+    /// Counts between the two numbers in the prompt, in two tokens a number. Any other prompt gets 1 to 40.
+    pub fn to(request: &Request) -> Self {
+        let numbers: Vec<u32> = request
+            .prompt()
+            .split(|c: char| !c.is_ascii_digit())
+            .filter_map(|word| word.parse().ok())
+            .collect();
+        let range = if let [first, last] = numbers[..] { first..=last } else { 1..=40 };
+        Self::of(request, range.flat_map(|number| [" ".into(), number.to_string()]).collect())
+    }
+
+    pub fn of(request: &Request, tokens: Vec<String>) -> Self {
+        let api = match &request.path {
+            path if path.contains("/responses") => Api::Responses,
+            path if path.contains("/messages") => Api::Anthropic,
+            path if path.contains("GenerateContent") => Api::Gemini,
+            _ => Api::Chat,
+        };
+        let model = request.body["model"].as_str().unwrap_or("lab-model").into();
+        let prompt_tokens = request.prompt().len().div_ceil(4);
+        let mut answer =
+            Self { opening: String::new(), frames: Vec::new(), tokens, model, prompt_tokens, api };
+        answer.opening = answer.open();
+        answer.frames = answer.tokens.iter().map(|token| answer.token(token)).collect();
+        answer
+    }
+
+    /// A stream with its opening sent.
+    pub fn begin(&self) -> Script {
+        Script::stream().header("x-request-id", &format!("req-{:08x}", fastrand::u32(..))).send(&self.opening)
+    }
+
+    /// The whole answer, a token every `gap`.
+    pub fn paced(&self, gap: std::time::Duration) -> Script {
+        self.begin().wait(gap).paced(&self.frames, gap).send(self.closing())
+    }
+
+    pub fn token(&self, text: &str) -> String {
+        match self.api {
+            Api::Chat => self.chunk(json!({"content": text}), Value::Null),
+            Api::Responses => {
+                named(json!({"type": "response.output_text.delta", "output_index": 0, "delta": text}))
+            }
+            Api::Anthropic => named(
+                json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+            ),
+            Api::Gemini => data(&json!({
+                "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}}],
+                "modelVersion": self.model,
+            })),
+        }
+    }
+
+    pub fn closing(&self) -> String {
+        self.closing_after(self.tokens.len())
+    }
+
+    /// A finish reason, usage and the end marker, as if the answer were its first `tokens` tokens.
+    pub fn closing_after(&self, tokens: usize) -> String {
+        let prompt = self.prompt_tokens;
+        match self.api {
+            Api::Chat => {
+                let usage = json!({"prompt_tokens": prompt, "completion_tokens": tokens, "total_tokens": prompt + tokens});
+                self.chunk(json!({}), "stop".into()) + &data(&json!({"choices": [], "usage": usage})) + DONE
+            }
+            Api::Responses => {
+                let text = json!({"type": "output_text", "text": self.tokens.iter().take(tokens).cloned().collect::<String>()});
+                named(json!({"type": "response.completed", "response": {
+                    "status": "completed",
+                    "error": null,
+                    "output": [{"type": "message", "role": "assistant", "content": [text]}],
+                    "usage": {"input_tokens": prompt, "output_tokens": tokens},
+                }}))
+            }
+            Api::Anthropic => [
+                json!({"type": "content_block_stop", "index": 0}),
+                json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": tokens}}),
+                json!({"type": "message_stop"}),
+            ]
+            .map(named)
+            .concat(),
+            Api::Gemini => data(&json!({
+                "candidates": [{"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"}],
+                "usageMetadata": {"promptTokenCount": prompt, "candidatesTokenCount": tokens},
+            })),
+        }
+    }
+
+    /// A Chat Completions chunk.
+    pub fn chunk(&self, delta: Value, finish_reason: Value) -> String {
+        data(&json!({
+            "id": "chatcmpl-lab",
+            "object": "chat.completion.chunk",
+            "created": 1_700_000_000,
+            "model": self.model,
+            "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}],
+        }))
+    }
+
+    fn open(&self) -> String {
+        match self.api {
+            Api::Chat => self.chunk(json!({"role": "assistant", "content": ""}), Value::Null),
+            Api::Responses => named(
+                json!({"type": "response.created", "response": {"model": self.model, "status": "in_progress"}}),
+            ),
+            Api::Anthropic => {
+                let usage = json!({"input_tokens": self.prompt_tokens, "output_tokens": 1});
+                let message =
+                    json!({"role": "assistant", "model": self.model, "content": [], "usage": usage});
+                named(json!({"type": "message_start", "message": message}))
+                    + &named(
+                        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+                    )
+            }
+            Api::Gemini => String::new(),
+        }
+    }
+}
+
+pub const DONE: &str = "data: [DONE]\n\n";
+
+pub fn data(event: &Value) -> String {
+    format!("data: {event}\n\n")
+}
+
+/// An event that is named after its `type`.
+pub fn named(event: Value) -> String {
+    format!("event: {}\n{}", event["type"].as_str().unwrap_or("message"), data(&event))
+}

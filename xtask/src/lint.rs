@@ -1,0 +1,14 @@
+//! `cargo xtask lint`
+
+use anyhow::Result;
+use xshell::cmd;
+
+use crate::ebpf;
+use crate::host::Host;
+
+pub fn run(host: &Host) -> Result<()> {
+    cmd!(host.sh, "cargo fmt --all --check").run()?;
+    cmd!(host.sh, "cargo check --locked --workspace --all-targets").run()?;
+    cmd!(host.sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    Ok(ebpf::cargo(host, "clippy")?.args(["--", "-D", "warnings"]).run()?)
+}

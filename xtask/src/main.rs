@@ -1,0 +1,47 @@
+//! `cargo xtask`: one module per command.
+
+mod demo;
+mod ebpf;
+mod host;
+mod lint;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::host::Host;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Set up, build and test probe-agent")]
+enum Task {
+    /// Build the agent and run its demo
+    Demo {
+        /// Passed on to `probe-agent demo`
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Run every test, with eBPF loaded
+    Test {
+        /// Only tests whose name contains one of these
+        filters: Vec<String>,
+    },
+    /// Run rustfmt, cargo check and clippy on all code
+    Lint,
+    /// Rebuild the committed eBPF objects
+    Ebpf {
+        /// Fail if a committed object is stale, and change nothing
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    let task: Task = Task::parse();
+    let host: Host = Host::new()?;
+    match task {
+        Task::Demo { args } => demo::run(&host, &args),
+        Task::Test { filters } => test::run(&host, &filters),
+        Task::Lint => lint::run(&host),
+        Task::Ebpf { check } => ebpf::run(&host, check),
+    }
+}
