@@ -10,5 +10,12 @@ pub fn run(host: &Host) -> Result<()> {
     cmd!(host.sh, "cargo fmt --all --check").run()?;
     cmd!(host.sh, "cargo check --locked --workspace --all-targets").run()?;
     cmd!(host.sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    cmd!(host.sh, "cargo fmt --manifest-path fuzz/Cargo.toml --check").run()?;
+    let target = host.target.join("fuzz");
+    cmd!(
+        host.sh,
+        "cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir {target} -- -D warnings"
+    )
+    .run()?;
     Ok(ebpf::cargo(host, "clippy")?.args(["--", "-D", "warnings"]).run()?)
 }

@@ -2,7 +2,9 @@
 
 mod demo;
 mod ebpf;
+mod fuzz;
 mod host;
+mod interop;
 mod lint;
 mod test;
 
@@ -25,6 +27,16 @@ enum Task {
         /// Only tests whose name contains one of these
         filters: Vec<String>,
     },
+    /// Probe real nginx, HAProxy, LiteLLM and Ollama (needs micromamba; downloads about 1 GB)
+    Interop,
+    /// Fuzz each parser
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 120)]
+        seconds: u32,
+        /// Only these targets
+        targets: Vec<String>,
+    },
     /// Run rustfmt, cargo check and clippy on all code
     Lint,
     /// Rebuild the committed eBPF objects
@@ -41,6 +53,8 @@ fn main() -> Result<()> {
     match task {
         Task::Demo { args } => demo::run(&host, &args),
         Task::Test { filters } => test::run(&host, &filters),
+        Task::Interop => interop::run(&host),
+        Task::Fuzz { seconds, targets } => fuzz::run(&host, seconds, &targets),
         Task::Lint => lint::run(&host),
         Task::Ebpf { check } => ebpf::run(&host, check),
     }

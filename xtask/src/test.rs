@@ -1,25 +1,26 @@
 //! `cargo xtask test`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use xshell::cmd;
+use xshell::{Cmd, cmd};
 
 use crate::host::Host;
 
 pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     host.install(PACKAGES)?;
     let python: PathBuf = host.python("sdk")?.join("python");
-    cmd!(host.sh, "cargo test --locked --lib --bins -- {filters...}").run()?;
+    cmd!(host.sh, "cargo test --locked --package probe-core -- {filters...}").run()?;
+    Ok(end_to_end(host, &[("SDK_PYTHON", &python)]).arg("--test-threads=4").args(filters).run()?)
+}
 
-    // Cargo builds as the user; only the test binary runs as root.
+/// Cargo builds as the user; only the test binary runs as root, with these variables. Its arguments follow.
+pub fn end_to_end<'a>(host: &'a Host, variables: &[(&str, &Path)]) -> Cmd<'a> {
     let mut runner: Vec<String> = host.root_prefix().iter().map(ToString::to_string).collect();
-    runner.push(format!("SDK_PYTHON={}", python.display()));
+    runner.extend(variables.iter().map(|(name, path)| format!("{name}={}", path.display())));
     let runner: String = format!("target.'cfg(all())'.runner={runner:?}");
-    cmd!(host.sh, "cargo test --locked --config {runner} --test e2e -- --test-threads=4 {filters...}")
-        .run()?;
-    Ok(())
+    cmd!(host.sh, "cargo test --locked --config {runner} --test e2e --").quiet()
 }
 
 /// The real programs that the end-to-end tests start.
-const PACKAGES: &[&str] = &["nginx", "haproxy", "tcpdump", "util-linux"];
+pub const PACKAGES: &[&str] = &["nginx", "haproxy", "tcpdump", "util-linux", "bsdutils"];

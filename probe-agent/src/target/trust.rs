@@ -38,6 +38,8 @@ pub fn client_config(own: Vec<CertificateDer<'static>>) -> Result<ClientConfig> 
         Arc::new(roots)
     };
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    // The first draw seeds the generator, which takes tens of milliseconds that no handshake should be charged.
+    provider.secure_random.fill(&mut [0]).map_err(Error::from)?;
     let chains = WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?;
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::{Fuse, LocalBoxFuture};
+use futures_util::future::{LocalBoxFuture, MaybeDone, maybe_done};
 use http::response::Parts;
 use http::{Method, Request, Uri, header};
 use http_body_util::Full;
@@ -22,8 +22,7 @@ use super::driver::Driver;
 use crate::target::Target;
 
 pub struct Exchange {
-    /// Nothing moves unless this is polled. Its errors also reach the response.
-    connection: Fuse<LocalBoxFuture<'static, ()>>,
+    connection: MaybeDone<Connection>,
     body: Content,
     /// The body has no framing of its own, and ends with the connection.
     ends_with_close: bool,
@@ -36,7 +35,10 @@ enum Content {
 }
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
-type Opened = (LocalBoxFuture<'static, ()>, LocalBoxFuture<'static, Result<(Parts, Content), Error>>);
+/// Nothing moves unless this is polled. It holds the request's sender, without which the libraries would close
+/// the connection and make the peer's answer look like a close of its own. It ends with the peer's GOAWAY, if any.
+type Connection = LocalBoxFuture<'static, Option<h2::Error>>;
+type Opened = (Connection, LocalBoxFuture<'static, Result<(Parts, Content), Error>>);
 
 impl Exchange {
     /// Sends the request and waits for the response's head. The wire's write log starts with the request.
@@ -59,7 +61,7 @@ impl Exchange {
         let (connection, mut response) =
             driver.run(opening).await?.map_err(|error| explain(&*error, driver, is_tls))?;
         driver.wire.log_writes();
-        let mut connection = connection.fuse();
+        let mut connection = maybe_done(connection);
         let head = driver.poll_until(|cx| {
             let _ = connection.poll_unpin(cx);
             response.poll_unpin(cx)
@@ -87,7 +89,10 @@ impl Exchange {
             Err(_) if self.ends_with_close && driver.wire.released_close() == Some(Close::Fin) => {
                 Err(Ending::BodyEnd)
             }
-            Err(error) => Err(explain(&*error, driver, self.is_tls)),
+            Err(error) => Err(match Pin::new(&mut self.connection).take_output().flatten() {
+                Some(go_away) => explain(&go_away, driver, self.is_tls),
+                None => explain(&*error, driver, self.is_tls),
+            }),
         }
     }
 }
@@ -141,10 +146,13 @@ async fn open_http1(
     let response = sender.send_request(request.map(|()| Full::new(body)));
     let response = async move {
         let (head, body) = response.await?.into_parts();
-        drop(sender);
         Ok((head, Content::Http1(body)))
     };
-    Ok((connection.map(drop).boxed_local(), response.boxed_local()))
+    let connection = connection.map(|_| {
+        drop(sender);
+        None
+    });
+    Ok((connection.boxed_local(), response.boxed_local()))
 }
 
 async fn open_http2(
@@ -159,13 +167,18 @@ async fn open_http2(
         .enable_push(false)
         .handshake::<_, Bytes>(stream)
         .await?;
-    let (response, mut upload) = sender.ready().await?.send_request(request, false)?;
+    let mut sender = sender.ready().await?;
+    let (response, mut upload) = sender.send_request(request, false)?;
     upload.send_data(body, true)?;
     let response = async move {
         let (head, body) = response.await?.into_parts();
         Ok((head, Content::Http2(body)))
     };
-    Ok((connection.map(drop).boxed_local(), response.boxed_local()))
+    let connection = connection.map(|ended| {
+        drop(sender);
+        ended.err().filter(|error| error.is_go_away() && error.is_remote())
+    });
+    Ok((connection.boxed_local(), response.boxed_local()))
 }
 
 /// The libraries' messages are fixed text, and only the reason code of a GOAWAY is quoted.

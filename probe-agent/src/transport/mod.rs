@@ -7,6 +7,7 @@ pub mod exchange;
 pub mod proxy;
 mod socket;
 pub mod tls;
+mod unit;
 pub mod wire;
 
 use probe_core::trace::{Ending, Failure, FailureKind};

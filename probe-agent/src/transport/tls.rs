@@ -12,7 +12,8 @@ use tokio_rustls::client::TlsStream;
 
 use super::dial::waited;
 use super::driver::Driver;
-use super::wire::{Unit, Wire};
+use super::unit::Unit;
+use super::wire::Wire;
 use super::{cause, failed};
 use crate::clock;
 

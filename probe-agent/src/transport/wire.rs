@@ -17,17 +17,11 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::socket::Counters;
+use super::unit::Unit;
 use crate::clock;
 
 #[derive(Clone)]
 pub struct Wire(Rc<RefCell<State>>);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Unit {
-    TlsRecord,
-    /// Without TLS. Every header block and SSE event ends with a line.
-    Line,
-}
 
 struct State {
     socket: AsyncFd<Socket>,
@@ -108,20 +102,7 @@ impl Wire {
     /// Releases the next unit, or the close, if it has been read.
     pub(super) fn release(&self) -> bool {
         let state = &mut *self.0.borrow_mut();
-        let waiting = &state.buffer[state.released..];
-        let whole = match (state.unit, waiting) {
-            (_, []) => None,
-            (Unit::Line, _) => {
-                Some(memchr::memchr2(b'\n', b'\r', waiting).map_or(waiting.len(), |end| end + 1))
-            }
-            (Unit::TlsRecord, &[20..=24, 3, _, high, low, ..]) => {
-                Some(5 + usize::from(u16::from_be_bytes([high, low]))).filter(|len| *len <= waiting.len())
-            }
-            (Unit::TlsRecord, short) if short.len() < 5 => None,
-            // This is not TLS, which rustls will say.
-            (Unit::TlsRecord, _) => Some(waiting.len()),
-        };
-        match whole {
+        match state.unit.len_in(&state.buffer[state.released..]) {
             Some(len) => {
                 state.released += len;
                 state.mark = Mark { end: Offset(state.mark.end.0 + len as u64), read: state.last_read };

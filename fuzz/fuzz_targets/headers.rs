@@ -1,0 +1,28 @@
+//! The TCP option walk of the kernel program, TLS record boundaries, and Retry-After.
+#![no_main]
+
+#[path = "../../probe-ebpf/src/programs/options.rs"]
+mod options;
+#[path = "../../probe-agent/src/transport/unit.rs"]
+mod unit;
+
+use probe_core::trace::{Head, Trace};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let header = &input[..input.len().min(60)];
+    let load = |offset: u32| Some(*header.get(offset as usize..).and_then(<[u8]>::first_chunk).expect("inside the header"));
+    if let Some(tsval) = options::tsval(header.len() as u32, load) {
+        let [a, b, c, d] = tsval.to_be_bytes();
+        assert!(header[20..].windows(6).any(|option| option == [8, 10, a, b, c, d]));
+    }
+
+    for unit in [unit::Unit::TlsRecord, unit::Unit::Line] {
+        assert!(unit.len_in(input).is_none_or(|len| (1..=input.len()).contains(&len)));
+    }
+
+    let headers = [("retry-after".into(), String::from_utf8_lossy(input).into())].into();
+    let head = Head { status: 429, version: String::new(), headers, mark: Default::default() };
+    let now = Default::default();
+    let wait = probe_core::retry::wait(Some(&head), 0, now, 0.5);
+    assert!(wait.as_secs() <= 120 || !probe_core::retry::is_retryable(&Trace { head: Some(head), ..Trace::default() }, now));
+});

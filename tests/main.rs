@@ -1,0 +1,15 @@
+//! End-to-end tests of the built binary, with eBPF loaded. They need root: run them with `cargo xtask test`.
+
+mod apis;
+mod cli;
+mod endings;
+mod field_cases;
+mod hostile;
+mod interop;
+mod kernel;
+mod proxies;
+mod retries;
+mod sdk;
+mod support;
+mod timing;
+mod transport;

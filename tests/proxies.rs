@@ -1,0 +1,68 @@
+//! Real nginx and HAProxy in front of an even relay.
+
+use probe_lab::{Answer, End, Server, Setup, ms};
+
+use crate::support::servers::{front_url, haproxy, nginx};
+use crate::support::{Record, Rig};
+
+fn upstream() -> Rig {
+    let setup = Setup { server: Server { plaintext: true, ..Server::default() }, ..Setup::default() };
+    Rig::raw(setup, |request| {
+        let answer = Answer::to(request);
+        match request.header("x-die") {
+            Some(_) => answer.begin().paced(&answer.frames[..40], ms(5)).end(End::Close),
+            None => answer.paced(ms(25)),
+        }
+    })
+}
+
+fn behind_nginx(listen: &str, directives: &str, args: &[&str]) -> Record {
+    let rig = upstream();
+    let _nginx = nginx(&rig, listen, directives);
+    rig.probe_url(&front_url(&rig), args)
+}
+
+#[test]
+fn nginx_buffers_by_default() {
+    behind_nginx("", "", &[]).completed().is("buffered", true).within("timing_ms.first_token", 400.0..4000.0);
+}
+
+#[test]
+fn nginx_with_buffering_off_does_not() {
+    for (listen, version) in [("", "HTTP/1.1"), ("http2", "HTTP/2")] {
+        let record = behind_nginx(listen, "proxy_buffering off;", &[]);
+        record
+            .completed()
+            .is("buffered", false)
+            .is("http.version", version)
+            .within("tokens.per_second", 35.0..45.0);
+    }
+}
+
+#[test]
+fn nginx_gzip_is_decoded() {
+    let gzip = "proxy_buffering off; gzip on; gzip_types text/event-stream;";
+    behind_nginx("", gzip, &["-H", "accept-encoding: gzip"])
+        .completed()
+        .is("http.headers.content-encoding", "gzip")
+        .is("buffered", false);
+}
+
+#[test]
+fn an_upstream_that_dies_behind_nginx_interrupts() {
+    for listen in ["", "http2"] {
+        behind_nginx(listen, "proxy_buffering off; proxy_http_version 1.1;", &["-H", "x-die: 1"])
+            .ended("interrupted", "middleware");
+    }
+}
+
+#[test]
+fn haproxy_passes_healthy_and_broken_streams_on() {
+    let rig = upstream();
+    let _haproxy = haproxy(&rig, "option http-no-delay");
+    for version in ["1.1", "2"] {
+        rig.probe_url(&front_url(&rig), &["--http", version]).completed().is("buffered", false);
+        rig.probe_url(&front_url(&rig), &["--http", version, "-H", "x-die: 1"])
+            .ended("interrupted", "middleware");
+    }
+}

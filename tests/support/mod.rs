@@ -1,0 +1,287 @@
+//! A lab, and the agent run inside it.
+
+pub mod servers;
+
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use probe_lab::{Answer, Conditions, Lab, Request, Script, Server, Setup};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const AGENT: &str = env!("CARGO_BIN_EXE_probe-agent");
+pub const KEY: &str = "sk-test-4fJq9ZxLr27VbN0cTuWe81";
+
+pub struct Rig {
+    pub lab: Lab,
+    pub dir: TempDir,
+    _turn: Turn,
+}
+
+/// Tests that saturate the CPUs wait until no test that measures time is running.
+pub struct Turn {
+    _shared: Option<RwLockReadGuard<'static, ()>>,
+    _alone: Option<RwLockWriteGuard<'static, ()>>,
+}
+
+static MACHINE: RwLock<()> = RwLock::new(());
+
+impl Turn {
+    pub fn shared() -> Self {
+        Self { _shared: Some(MACHINE.read().unwrap_or_else(|e| e.into_inner())), _alone: None }
+    }
+
+    pub fn alone() -> Self {
+        Self { _shared: None, _alone: Some(MACHINE.write().unwrap_or_else(|e| e.into_inner())) }
+    }
+}
+
+impl Rig {
+    pub fn new(setup: Setup, script: impl Fn(&Answer) -> Script + Send + Sync + 'static) -> Self {
+        Self::raw(setup, move |request| script(&Answer::to(request)))
+    }
+
+    pub fn raw(setup: Setup, script: impl Fn(&Request) -> Script + Send + Sync + 'static) -> Self {
+        Self::of(Turn::shared(), Lab::start(setup, script))
+    }
+
+    pub fn of(turn: Turn, lab: anyhow::Result<Lab>) -> Self {
+        let lab = lab.expect("the lab needs root: run `cargo xtask test`");
+        let dir =
+            tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o755)).tempdir().unwrap();
+        let rig = Self { lab, dir, _turn: turn };
+        rig.write("ca.pem", &rig.lab.pki.ca);
+        rig
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    /// A program with a clean environment that holds the key, in the rig's folder.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").current_dir(self.dir.path());
+        command.envs(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Runs a command to its end in the client's namespace.
+    pub fn run(&self, command: &mut Command) -> Run {
+        Run::of(self.lab.client.spawn(command).unwrap())
+    }
+
+    pub fn agent(&self, args: &[&str]) -> Run {
+        self.run(self.command(AGENT).args(args))
+    }
+
+    pub fn check_url(&self, url: &str, args: &[&str]) -> Run {
+        self.run(self.command(AGENT).args(["check", url, "--model", "m", "--ca-file", "ca.pem"]).args(args))
+    }
+
+    pub fn check(&self, args: &[&str]) -> Run {
+        self.check_url(&self.lab.url(), args)
+    }
+
+    pub fn probe_url(&self, url: &str, args: &[&str]) -> Record {
+        self.check_url(url, &[args, &["--json"]].concat()).record()
+    }
+
+    /// The one record of a `check --json`.
+    pub fn probe(&self, args: &[&str]) -> Record {
+        self.probe_url(&self.lab.url(), args)
+    }
+}
+
+/// A link with no delay, for tests that measure no time.
+pub fn quick() -> Setup {
+    Setup { link: Conditions { delay: Duration::ZERO, ..Conditions::default() }, ..Setup::default() }
+}
+
+pub fn with_http2(setup: Setup) -> Setup {
+    Setup { server: Server { http2: true, ..setup.server }, ..setup }
+}
+
+/// A healthy answer that takes no time.
+pub fn at_once(answer: &Answer) -> Script {
+    answer.paced(Duration::ZERO)
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub peak_mb: f64,
+}
+
+impl Run {
+    pub fn of(mut child: Child) -> Self {
+        let read = |pipe: Option<&mut dyn Read>| {
+            pipe.map_or(String::new(), |pipe| std::io::read_to_string(pipe).unwrap())
+        };
+        let (mut out, mut err) = (child.stdout.take(), child.stderr.take());
+        let status = format!("/proc/{}/status", child.id());
+        std::thread::scope(|scope| {
+            let stdout = scope.spawn(|| read(out.as_mut().map(|pipe| pipe as _)));
+            let stderr = scope.spawn(|| read(err.as_mut().map(|pipe| pipe as _)));
+            let mut peak_mb = 0.0;
+            while !stdout.is_finished() {
+                peak_mb = memory_mb(&status, "VmHWM:").unwrap_or(peak_mb);
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            let code = child.wait().unwrap().code().unwrap_or(-1);
+            let run = Self { code, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap(), peak_mb };
+            assert!(!run.stderr.contains("panicked"), "{}", run.stderr);
+            assert!(!run.stdout.contains(KEY) && !run.stderr.contains(KEY), "the key leaked: {run:?}");
+            run
+        })
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        self.stdout.lines().map(|line| Record(serde_json::from_str(line).unwrap())).collect()
+    }
+
+    pub fn record(&self) -> Record {
+        let [record] =
+            <[Record; 1]>::try_from(self.records()).unwrap_or_else(|_| panic!("not one record: {self:?}"));
+        assert_eq!(self.code, i32::from(record["outcome"] != "completed"), "{self:?}");
+        record
+    }
+
+    /// Standard output with its wrapping and alignment undone.
+    pub fn words(&self) -> String {
+        self.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    pub fn shows(&self, text: &str) -> &Self {
+        assert!(self.words().contains(text), "no “{text}” in:\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// A usage or set-up error.
+    #[track_caller]
+    pub fn refuses(&self, reason: &str) {
+        assert!(
+            self.code == 2 && self.stdout.is_empty() && self.stderr.contains(reason),
+            "no “{reason}” in {self:?}"
+        );
+    }
+}
+
+pub fn memory_mb(status_file: &str, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(status_file).ok()?;
+    let kb: f64 =
+        status.lines().find_map(|line| line.strip_prefix(field))?.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kb / 1024.0)
+}
+
+/// JSON whose fields are reached by dotted paths.
+pub struct Record(pub Value);
+
+impl std::ops::Index<&str> for Record {
+    type Output = Value;
+
+    #[track_caller]
+    fn index(&self, path: &str) -> &Value {
+        let found = self.0.pointer(&format!("/{}", path.replace('.', "/")));
+        found.unwrap_or_else(|| panic!("no {path} in {}", self.0))
+    }
+}
+
+impl Record {
+    #[track_caller]
+    pub fn is(&self, path: &str, expected: impl Into<Value>) -> &Self {
+        assert_eq!(self[path], expected.into(), "{path} of {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn null(&self, paths: &[&str]) -> &Self {
+        paths.iter().fold(self, |record, path| record.is(path, Value::Null))
+    }
+
+    #[track_caller]
+    pub fn ended(&self, outcome: &str, blame: &str) -> &Self {
+        self.is("outcome", outcome).is("blame", blame)
+    }
+
+    #[track_caller]
+    pub fn completed(&self) -> &Self {
+        self.is("outcome", "completed").null(&["blame"])
+    }
+
+    #[track_caller]
+    pub fn number(&self, path: &str) -> f64 {
+        self[path].as_f64().unwrap_or_else(|| panic!("{path} is no number in {}", self.0))
+    }
+
+    #[track_caller]
+    pub fn within(&self, path: &str, range: std::ops::Range<f64>) -> &Self {
+        assert!(range.contains(&self.number(path)), "{path} is outside {range:?} in {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn has(&self, path: &str, text: &str) -> &Self {
+        assert!(self[path].to_string().contains(text), "no “{text}” in {path} of {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn count(&self, path: &str, expected: usize) -> &Self {
+        assert_eq!(self[path].as_array().map(Vec::len), Some(expected), "{path} of {}", self.0);
+        self
+    }
+
+    /// When each text frame arrived.
+    pub fn arrivals(&self) -> Vec<f64> {
+        let frames = self["frames"].as_array().unwrap().iter().filter(|frame| frame["kind"] == "text");
+        frames.map(|frame| frame["arrived_ms"].as_f64().unwrap()).collect()
+    }
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// Declares each test twice: over HTTP/1.1 and over HTTP/2.
+macro_rules! over_both_versions {
+    ($(fn $name:ident($setup:ident) $body:block)*) => {
+        $(mod $name {
+            use super::*;
+
+            fn run($setup: probe_lab::Setup) $body
+
+            #[test]
+            fn http1() {
+                run(probe_lab::Setup::default())
+            }
+
+            #[test]
+            fn http2() {
+                run(crate::support::with_http2(probe_lab::Setup::default()))
+            }
+        })*
+    };
+}
+pub(crate) use over_both_versions;

@@ -1,0 +1,240 @@
+//! Getting to the relay, and reading what it sends whatever wraps it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+
+use probe_lab::{Answer, Pki, Relay, Script, Server, Setup, Step, ms};
+use rustix::process::Signal;
+
+use crate::support::servers::Daemon;
+use crate::support::{AGENT, KEY, Rig, at_once, eventually, quick, with_http2};
+
+type Encode = fn(Shared) -> Box<dyn Write>;
+
+pub const CODINGS: [(&str, Encode); 3] = [
+    ("gzip", |out| Box::new(flate2::write::GzEncoder::new(out, Default::default()))),
+    ("br", |out| Box::new(brotli::CompressorWriter::new(out, 4096, 1, 22))),
+    ("zstd", |out| Box::new(zstd::Encoder::new(out, 1).unwrap().auto_finish())),
+];
+
+#[derive(Clone, Default)]
+pub struct Shared(std::rc::Rc<std::cell::RefCell<Vec<u8>>>);
+
+impl Write for Shared {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Compresses a script's body, flushing at each write.
+pub fn encoded(mut script: Script, (name, encode): (&str, Encode)) -> Script {
+    let out = Shared::default();
+    let mut encoder = encode(out.clone());
+    for step in &mut script.steps {
+        if let Step::Send(bytes) = step {
+            encoder.write_all(bytes).and_then(|()| encoder.flush()).unwrap();
+            *bytes = out.0.take().into();
+        }
+    }
+    drop(encoder);
+    script.header("content-encoding", name).send(out.0.take())
+}
+
+/// Stops the agent for most of the stream, so that it then reads many frames in one call.
+fn assert_each_frame_keeps_its_own_packet(rig: &Rig, args: &[&str]) {
+    let mut command = rig.command(AGENT);
+    command
+        .args(["check", &rig.lab.url(), "--model", "m", "--ca-file", "ca.pem", "--json", "--frames"])
+        .args(args);
+    let mut agent = Daemon::start(rig, &rig.lab.client, "agent", &mut command);
+    eventually("the request", || (rig.lab.relay.requests() > 0).then_some(()));
+    agent.signal(Signal::STOP);
+    std::thread::sleep(ms(1200));
+    agent.signal(Signal::CONT);
+    agent.0.wait().unwrap();
+
+    let record = crate::support::Record(
+        serde_json::from_slice(&std::fs::read(rig.path("agent.log")).unwrap()).unwrap(),
+    );
+    record.completed().count("stalls", 0).is("frames.60.read_ms", record.number("frames.59.read_ms"));
+    let arrivals = record.arrivals();
+    let distinct = arrivals.windows(2).filter(|pair| pair[1] - pair[0] > 5.0).count();
+    assert!(arrivals.len() == 80 && distinct >= 74, "{arrivals:?}");
+}
+
+#[test]
+fn frames_that_are_read_together_keep_their_own_arrival_times() {
+    let plain = |setup: Setup| Setup { server: Server { plaintext: true, ..setup.server }, ..setup };
+    let tls12 = Setup { server: Server { tls12: true, ..Server::default() }, ..quick() };
+    for (setup, version) in [
+        (tls12, "1.1"),
+        (with_http2(quick()), "2"),
+        (plain(quick()), "1.1"),
+        (plain(with_http2(quick())), "2"),
+    ] {
+        let rig = Rig::new(setup, |answer| answer.paced(ms(15)));
+        assert_each_frame_keeps_its_own_packet(&rig, &["--http", version, "--idle-timeout", "500ms"]);
+    }
+}
+
+#[test]
+fn compressed_streams_are_decoded_frame_by_frame() {
+    for coding in CODINGS {
+        assert_each_frame_keeps_its_own_packet(
+            &Rig::new(quick(), move |answer| encoded(answer.paced(ms(15)), coding)),
+            &[],
+        );
+    }
+}
+
+#[test]
+fn a_frame_arrives_with_the_last_byte_of_its_last_record() {
+    let rig = Rig::new(quick(), |answer| {
+        let (start, end) = answer.frames[0].split_at(answer.frames[0].len() - 1);
+        answer
+            .begin()
+            .send(start)
+            .wait(ms(400))
+            .send(end)
+            .send(answer.frames[1..].concat())
+            .send(answer.closing())
+    });
+    rig.probe(&[]).completed().within("timing_ms.first_token", 399.0..900.0);
+}
+
+#[test]
+fn either_http_version_can_be_forced() {
+    let both = Rig::new(with_http2(quick()), at_once);
+    both.probe(&["--http", "1.1"]).completed().is("http.version", "HTTP/1.1");
+    both.probe(&["--http", "2"]).completed().is("http.version", "HTTP/2");
+    drop(both);
+    Rig::new(quick(), at_once)
+        .probe(&["--http", "2"])
+        .ended("tls_error", "config")
+        .has("explanation", "HTTP/2");
+}
+
+#[test]
+fn an_address_that_fails_falls_back_to_the_next() {
+    let rig = Rig::new(quick(), at_once);
+    // Nothing has the first address, and the link drops what is sent to it.
+    let record =
+        rig.probe_url("https://relay.test:8443", &["--resolve", "relay.test:8443:[2001:db8::99],198.18.0.1"]);
+    record
+        .completed()
+        .is("tcp.peer", "198.18.0.1:8443")
+        .is("clock", "kernel")
+        .within("timing_ms.connect", 250.0..1000.0);
+    record.has("quirks", "first address").null(&["timing_ms.dns"]);
+}
+
+#[test]
+fn a_name_is_looked_up_and_the_system_roots_are_trusted() {
+    let rig = Rig::new(quick(), at_once);
+    let local = || {
+        Relay::start(([127, 0, 0, 1], 443).into(), Server::default(), &rig.lab.pki, None, |r| {
+            at_once(&Answer::to(r))
+        })
+    };
+    let _relay = rig.lab.client.run(local).unwrap();
+    let run = rig.run(
+        rig.command(AGENT)
+            .args(["check", "https://localhost", "--model", "m", "--json"])
+            .env("SSL_CERT_FILE", "ca.pem"),
+    );
+    run.record().completed().within("timing_ms.dns", 0.0..5000.0).is("target", "localhost");
+    rig.probe_url("https://no-such-name.invalid", &["--retries", "0"])
+        .is("outcome", "dns_error")
+        .null(&["timing_ms.connect"]);
+}
+
+#[test]
+fn certificates_are_checked() {
+    let rig = Rig::new(quick(), at_once);
+    let wrong_name = rig.probe_url("https://other.test:8443", &["--resolve", "other.test:8443:198.18.0.1"]);
+    wrong_name.ended("tls_error", "config").count("attempts", 1);
+
+    let serve = |pki: Pki| {
+        let relay = || {
+            Relay::start(([127, 0, 0, 1], 0).into(), Server::default(), &pki, None, |r| {
+                at_once(&Answer::to(r))
+            })
+        };
+        let relay = rig.lab.client.run(relay).unwrap();
+        let url = format!("https://{}", relay.address);
+        let untrusted = rig.probe_url(&url, &[]);
+        rig.write("ca.pem", &pki.ca);
+        (untrusted, rig.probe_url(&url, &[]))
+    };
+    serve(Pki::expiring_in(2020).unwrap()).1.ended("tls_error", "gateway").has("explanation", "expired");
+
+    let mut own = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    own.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let certificate = own.self_signed(&key).unwrap().pem();
+    let (untrusted, trusted) = serve(Pki { ca: certificate.clone(), certificate, key: key.serialize_pem() });
+    untrusted.ended("tls_error", "config").has("explanation", "--ca-file");
+    trusted.completed();
+}
+
+#[test]
+fn a_redirect_is_not_followed() {
+    let rig = Rig::new(quick(), |_| Script::response(307, "text/plain").header("location", "/elsewhere"));
+    rig.probe(&[]).ended("http_error", "config").has("explanation", "/elsewhere");
+    assert_eq!(rig.lab.relay.requests(), 1);
+}
+
+#[test]
+fn a_proxy_tunnels_without_seeing_the_key_and_the_record_says_so() {
+    let rig = Rig::new(Setup::default(), at_once);
+    let (heads, head) = mpsc::channel();
+    let relay = rig.lab.address;
+    let proxy = rig.lab.client.run(|| {
+        let listener = TcpListener::bind("127.0.0.1:3128")?;
+        Ok(std::thread::spawn(move || {
+            let (mut client, _) = listener.accept().unwrap();
+            let lines =
+                BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+            heads.send(lines.collect::<Vec<_>>().join("\n")).unwrap();
+            let upstream = TcpStream::connect(relay).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            std::thread::scope(|scope| {
+                scope.spawn(|| std::io::copy(&mut &upstream, &mut &client));
+                let _ = std::io::copy(&mut &client, &mut &upstream);
+                let _ = upstream.shutdown(std::net::Shutdown::Both);
+            });
+        }))
+    });
+    let record = rig.probe_url("https://relay.test:8443", &["--proxy", "http://me:p%40ss@127.0.0.1:3128"]);
+    record
+        .completed()
+        .is("tcp.via_proxy", true)
+        .is("tcp.peer", "127.0.0.1:3128")
+        .within("tcp.rtt_ms", 0.0..15.0);
+    let head = head.recv().unwrap();
+    assert!(
+        head.starts_with("CONNECT relay.test:8443 ")
+            && head.contains("Basic bWU6cEBzcw==")
+            && !head.contains(KEY),
+        "{head}"
+    );
+    proxy.unwrap().join().unwrap();
+    rig.probe(&["--proxy", "http://127.0.0.1:3128", "--retries", "0"])
+        .ended("connect_error", "probe_host")
+        .has("explanation", "the proxy");
+}
+
+#[test]
+fn proxy_variables_are_ignored() {
+    let rig = Rig::new(quick(), at_once);
+    let mut command = rig.command(AGENT);
+    command
+        .args(["check", &rig.lab.url(), "--model", "m", "--ca-file", "ca.pem", "--json"])
+        .env("HTTPS_PROXY", "http://127.0.0.1:9");
+    rig.run(&mut command).record().completed().is("tcp.via_proxy", false);
+}
