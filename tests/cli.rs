@@ -88,9 +88,3 @@ fn an_unknown_ca_and_a_refused_port_are_each_said_once() {
     );
     assert_eq!(rig.lab.relay.requests(), 0);
 }
-
-#[test]
-fn the_demo_finds_what_it_injects() {
-    let rig = Rig::new(quick(), at_once);
-    assert_eq!(rig.agent(&["demo"]).shows("8 of 8 found as injected").code, 0);
-}

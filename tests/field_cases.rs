@@ -143,6 +143,22 @@ cases! {
         => |r| r.ended("error_in_stream", "middleware");
     error_in_words_after_half_an_answer: "openai-chat", |a| half(a).send(a.token("\n\nError: worker died")).send(a.closing())
         => |r| r.ended("error_in_stream", "middleware");
+    error_in_words_after_a_whole_answer: "openai-chat", |a| whole(a).send(a.token("\n\nError: connection reset")).send(a.closing())
+        => |r| r.ended("error_in_stream", "middleware");
+    error_in_words_as_the_answer_to_a_custom_prompt: "openai-chat" ["--prompt", "hi"], |a| saying(a, &["Error: 429 Too Many Requests"])
+        => |r| r.ended("error_in_stream", "account_pool");
+    an_error_about_tokens_is_not_about_our_key: "openai-chat", |a| half(a).send(data(&json!({"error": "Invalid token at position 0"})))
+        => |r| r.ended("error_in_stream", "middleware");
+    a_balance_that_runs_out_mid_answer_is_the_relays: "anthropic", |a| half(a).send(data(&json!({"error": "Your credit balance is too low"})))
+        => |r| r.ended("error_in_stream", "account_pool");
+    response_incomplete_for_a_strange_reason: "openai-responses" ["--prompt", "hi"],
+        |a| half(a).send(named(json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "gremlins"}}})))
+        => |r| r.is("outcome", "truncated");
+    a_list_in_think_tags_does_not_hide_a_cut: "openai-chat",
+        |a| whole(a).send(a.token("</thi")).send(a.token("nk>")).send(a.frames[..22].concat()).send(a.closing())
+        => |r| r.ended("truncated", "middleware").has("explanation", "11 of the 40");
+    a_stream_that_starts_over: "openai-chat", |a| half(a).send(a.frames.concat()).send(a.closing()) => |r| r.ended("wrong_answer", "unknown");
+    no_blank_lines_between_events: "openai-chat", |a| Script::stream().send(text(a).replace("\n\n", "\n")) => |r| r.ended("malformed", "middleware");
     json_body_with_an_error_code: "openai-chat",
         |_| Script::json(200, &json!({"choices": null, "base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}))
         => |r| r.ended("error_in_stream", "config");
@@ -172,6 +188,10 @@ cases! {
     the_relays_own_key_is_wrong: "openai-chat", |_| error(401, "Incorrect API key provided: sk-proj***Zz99")
         => |r| r.ended("http_error", "account_pool");
     our_balance_is_spent: "openai-chat", |_| error(403, "用户额度不足") => |r| r.ended("http_error", "config");
+    the_providers_refusal_of_the_relays_key: "openai-chat", |_| error(401, "AnthropicException - invalid x-api-key")
+        => |r| r.ended("http_error", "account_pool");
+    a_token_rate_limit: "openai-chat", |_| error(429, "exceeded token quota per minute") => |r| r.ended("http_error", "account_pool");
+    our_key_quoted_in_the_refusal: "openai-chat", |_| error(401, "Your api key: ****We81 is invalid") => |r| r.ended("http_error", "config");
     unknown_model: "openai-chat", |_| error(404, "no such model") => |r| r.ended("http_error", "config");
 
     // Odd, but healthy.
@@ -191,6 +211,19 @@ cases! {
         |a| a.begin().send(delta(a, json!({"content": null, "reasoning_content": "hm"}))).send(delta(a, json!({"reasoning": "so"})))
             .wait(probe_lab::ms(300)).send(a.frames.concat()).send(a.closing())
         => |r| r.completed().is("frames.2.kind", "reasoning").within("timing_ms.first_text", r.number("timing_ms.first_token") + 150.0..2000.0);
+    think_tags_are_reasoning: "openai-chat",
+        |a| a.begin().send(a.token("<think>")).send(a.token("Error: none</think>")).send(a.token("\n")).wait(probe_lab::ms(300))
+            .send(a.frames.concat()).send(a.closing())
+        => |r| r.completed().is("frames.2.kind", "reasoning").within("timing_ms.first_text", 295.0..2000.0);
+    summarised_reasoning_does_not_inflate_the_speed: "openai-chat",
+        |a| a.begin().send(delta(a, json!({"reasoning": "I count."}))).paced(&a.frames, probe_lab::ms(10)).send(finish(a, "stop"))
+            .send(data(&json!({"usage": {"completion_tokens": 1080, "completion_tokens_details": {"reasoning_tokens": 1000}}}))).send(DONE)
+        => |r| r.completed().is("tokens.output", 1080).within("tokens.per_second", 80.0..120.0);
+    success_in_the_shape_of_an_error: "openai-chat",
+        |a| a.begin().send(": no error\n\n").send(data(&json!({"code": 20000, "message": "success"}))).send(a.frames.concat()).send(a.closing())
+        => |r| r.completed();
+    json_with_a_code_as_the_answer_to_a_custom_prompt: "openai-chat" ["--prompt", "hi"],
+        |a| saying(a, &["{\"code\": \"FR\", \"message\": \"Bonjour\"}"]) => |r| r.completed();
     finish_reason_with_no_done: "openai-chat", |a| whole(a).send(finish(a, "stop"))
         => |r| r.completed().has("quirks", "no [DONE]").is("tokens.counted_by", "frames").is("tokens.output", 80);
     whole_answer_with_no_finish_reason: "openai-chat", |a| whole(a).send(DONE) => |r| r.completed().has("quirks", "no finish reason");

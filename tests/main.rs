@@ -2,11 +2,16 @@
 
 mod apis;
 mod cli;
+mod config;
+mod daemon;
 mod endings;
 mod field_cases;
+mod history;
 mod hostile;
 mod interop;
 mod kernel;
+mod package;
+mod prometheus;
 mod proxies;
 mod retries;
 mod sdk;

@@ -23,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 
     for (status, reply) in [(200, whole), (403, read_error_body(body, &scrubber))] {
-        let head = Head { status, version: String::new(), headers: Default::default(), mark: Mark::default() };
+        let head =
+            Head { status, version: String::new(), headers: Default::default(), mark: Mark::default() };
         let end = End { how: Ending::BodyEnd, ..End::default() };
         let trace = Trace { head: Some(head), reply, end, ..Trace::default() };
         let finding = judge(&trace);

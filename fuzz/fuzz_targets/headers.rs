@@ -10,7 +10,9 @@ use probe_core::trace::{Head, Trace};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let header = &input[..input.len().min(60)];
-    let load = |offset: u32| Some(*header.get(offset as usize..).and_then(<[u8]>::first_chunk).expect("inside the header"));
+    let load = |offset: u32| {
+        Some(*header.get(offset as usize..).and_then(<[u8]>::first_chunk).expect("inside the header"))
+    };
     if let Some(tsval) = options::tsval(header.len() as u32, load) {
         let [a, b, c, d] = tsval.to_be_bytes();
         assert!(header[20..].windows(6).any(|option| option == [8, 10, a, b, c, d]));
@@ -24,5 +26,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let head = Head { status: 429, version: String::new(), headers, mark: Default::default() };
     let now = Default::default();
     let wait = probe_core::retry::wait(Some(&head), 0, now, 0.5);
-    assert!(wait.as_secs() <= 120 || !probe_core::retry::is_retryable(&Trace { head: Some(head), ..Trace::default() }, now));
+    assert!(
+        wait.as_secs() <= 120
+            || !probe_core::retry::is_retryable(&Trace { head: Some(head), ..Trace::default() }, now)
+    );
 });

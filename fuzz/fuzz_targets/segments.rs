@@ -19,14 +19,26 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let start = seq.wrapping_add_signed(i32::from(jump as i8).wrapping_mul(scale));
         seq = start.wrapping_add(len.into());
         let ip = if flags & 2 == 0 { IpTag::Id(id) } else { IpTag::FlowLabel(skip.into()) };
-        (at, Segment { seq: Seq(start), len: len.into(), tsval: (flags & 4 == 0).then_some(Tick(tick)), ip, packets: 1 })
+        (
+            at,
+            Segment {
+                seq: Seq(start),
+                len: len.into(),
+                tsval: (flags & 4 == 0).then_some(Tick(tick)),
+                ip,
+                packets: 1,
+            },
+        )
     });
-    let context = Context { origin: Time(0), first_seq, rtt_ms: 20.0, keepalive: true, one_way_from: Offset(0) };
+    let context =
+        Context { origin: Time(0), first_seq, rtt_ms: 20.0, keepalive: true, one_way_from: Offset(0) };
     let flow = Flow::new(segments, context);
 
     let ends = (1..400).map(|n| Offset(n * 40));
-    let pieces: Vec<Piece> =
-        ends.enumerate().map_while(|(index, end)| Some(Piece { index, end, read: flow.ready(end)? })).collect();
+    let pieces: Vec<Piece> = ends
+        .enumerate()
+        .map_while(|(index, end)| Some(Piece { index, end, read: flow.ready(end)? }))
+        .collect();
     let found = attribute(&pieces, Some(&flow));
     assert!(found.jitter.parts().iter().all(|(_, part)| part.is_none_or(|ms| ms.is_finite() && ms >= 0.0)));
     assert!(found.times.windows(2).all(|pair| pair[0].arrived <= pair[1].arrived));

@@ -13,7 +13,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut scrubber = Scrubber::default();
     scrubber.add(KEY);
     for clean in [scrubber.clean(text, 20), scrubber.clean_tail(text, 20)] {
-        assert!(!clean.contains(&KEY[..10]) && !clean.contains(char::is_control) && clean.chars().count() <= 21);
+        assert!(
+            !clean.contains(&KEY[..10]) && !clean.contains(char::is_control) && clean.chars().count() <= 21
+        );
     }
 
     for api in [Api::OpenaiChat, Api::OpenaiResponses, Api::Anthropic, Api::Gemini] {

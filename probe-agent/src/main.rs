@@ -2,8 +2,12 @@
 
 mod clock;
 mod command;
+mod config;
+mod daemon;
 mod kernel;
+mod metrics;
 mod probe;
+mod store;
 mod target;
 mod transport;
 mod view;
@@ -20,10 +24,19 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 enum Cli {
     /// Probe a relay now, and explain the result
     Check(Box<command::check::Args>),
+    /// Probe on a schedule, keep the history, and serve metrics
+    Run(command::run::Args),
+    /// Print stored records as JSON Lines
+    Export(command::export::Args),
+    /// Store records from JSON Lines, as export and check --json print them
+    Import(command::import::Args),
     /// Inject faults into a built-in relay, and show what the probe finds (needs root; no key or network)
     Demo(command::demo::Args),
     /// Check that this host can give kernel timing, and name the fix if not
     Doctor,
+    /// Write the manual pages and shell completions into a folder
+    #[command(hide = true)]
+    Generate { folder: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -31,10 +44,17 @@ fn main() -> ExitCode {
     // Each stream takes a descriptor, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    command::log_to_stderr();
+    match &cli {
+        Cli::Run(args) => args.log.start(),
+        _ => command::Log::default().start(),
+    }
 
     let result = match cli {
         Cli::Check(args) => command::check::run(*args),
+        Cli::Run(args) => command::run::run(&args),
+        Cli::Export(args) => command::export::run(&args),
+        Cli::Import(args) => command::import::run(&args),
+        Cli::Generate { folder } => command::generate::run(<Cli as clap::CommandFactory>::command(), &folder),
         Cli::Demo(args) => command::demo::run(&args),
         Cli::Doctor => command::doctor::run(),
     };

@@ -141,7 +141,7 @@ impl<'a> Judge<'a> {
             headers: trace.head.as_ref().and_then(|head| self.since_request(self.at(head.mark))),
             first_frame: first(|_| true),
             first_token: first(FrameKind::is_content),
-            first_text: first(|kind| kind == FrameKind::Text),
+            first_text: trace.reply.first_text.and_then(|mark| self.since_request(self.at(mark))),
             total: self.since_request(self.end()),
         }
     }
@@ -153,24 +153,32 @@ impl<'a> Judge<'a> {
             Some(tokens) => Some((tokens, CountedBy::Usage)),
             None => (!reply.frames.is_empty()).then_some((times.len() as u64, CountedBy::Frames)),
         };
-        let per_second =
-            counted.zip(times.first().zip(times.last())).and_then(|((tokens, _), (first, last))| {
-                // Reasoning that was not streamed was made before the first token.
-                let unseen = reply.usage.reasoning.filter(|_| reply.reasoning_bytes == 0).unwrap_or(0);
-                let streamed = tokens.saturating_sub(unseen);
-                let span = last.arrived - first.arrived;
-                let few_round_trips =
-                    FEW_ROUND_TRIPS * self.trace.path.min_rtt_ms.unwrap_or(0.0) + AT_ONCE_SLACK_MS;
-                let at_once = span <= 0.0 || (self.attribution.came_batched && span <= few_round_trips);
-                (streamed > 1 && !at_once).then(|| round_ms((streamed - 1) as f64 / span * 1e3))
-            });
         Tokens {
             output: counted.map(|(tokens, _)| tokens),
             counted_by: counted.map(|(_, by)| by),
-            per_second,
+            per_second: counted.and_then(|(tokens, _)| self.speed(tokens)),
             prompt: reply.usage.prompt,
             reasoning: reply.usage.reasoning,
         }
+    }
+
+    fn speed(&self, tokens: u64) -> Option<f64> {
+        let reply = &self.trace.reply;
+        // Reasoning that was hidden, or only summarised, was not made while the frames that we timed came.
+        let unseen =
+            reply.usage.reasoning.filter(|count| reply.reasoning_bytes / LEAST_BYTES_PER_TOKEN < *count);
+        let frames = reply.content().zip(&self.attribution.times);
+        let mut timed =
+            frames.filter(|((_, frame), _)| unseen.is_none() || frame.kind != FrameKind::Reasoning);
+        let first = timed.next()?.1.arrived;
+        let span = timed.last()?.1.arrived - first;
+        let streamed = tokens.saturating_sub(unseen.unwrap_or(0));
+
+        let few_round_trips = FEW_ROUND_TRIPS * self.trace.path.min_rtt_ms.unwrap_or(0.0) + AT_ONCE_SLACK_MS;
+        let at_once = span <= 0.0 || (self.attribution.came_batched && span <= few_round_trips);
+        // Far more tokens than bytes: usage holds reasoning that it does not declare, or padding.
+        let implausible = streamed > 2 * (reply.answer_bytes + reply.reasoning_bytes) + UNSEEN_TOKENS;
+        (streamed > 1 && !at_once && !implausible).then(|| round_ms((streamed - 1) as f64 / span * 1e3))
     }
 
     /// A relay that only pretends to stream sends a long answer as one frame.
@@ -283,3 +291,7 @@ const FEW_ROUND_TRIPS: f64 = 3.5;
 const AT_ONCE_SLACK_MS: f64 = 50.0;
 /// Far more than one token, and less than the default answer.
 const LUMP_BYTES: u64 = 100;
+/// Of reasoning, which is prose.
+const LEAST_BYTES_PER_TOKEN: u64 = 2;
+/// Role, stop and tool-call tokens that no delta shows.
+const UNSEEN_TOKENS: u64 = 50;

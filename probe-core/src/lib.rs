@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod api;
+pub mod budget;
 pub mod flow;
 pub mod judge;
 pub mod limits;
@@ -10,6 +11,7 @@ pub mod progress;
 pub mod record;
 pub mod reply;
 pub mod retry;
+pub mod schedule;
 pub mod stats;
 pub mod text;
 pub mod timing;

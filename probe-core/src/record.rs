@@ -11,6 +11,9 @@ use crate::api::Api;
 /// The version of the record format.
 pub const SCHEMA: u32 = 1;
 
+/// The time to the first token that a relay is held against, unless the user sets another.
+pub const FIRST_TOKEN_TARGET: &str = "1500ms";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub schema: u32,
@@ -20,6 +23,13 @@ pub struct Record {
     pub started_at: Timestamp,
     pub model: Option<String>,
     pub api: Option<Api>,
+    #[serde(default)]
+    pub traffic: Traffic,
+    /// The clock-aligned slot that it was scheduled in, which is the same in every region.
+    pub slot: Option<Timestamp>,
+    /// The target that reaches the same model without a relay.
+    pub baseline: Option<String>,
+    pub price: Option<Price>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.
@@ -40,11 +50,25 @@ impl Record {
             .map_or((self.last.outcome, self.last.blame), |first| (first.outcome, first.blame))
     }
 
+    /// Whether it failed on any try, stalled, or was slow to its first token.
+    pub fn is_bad(&self, slow_ms: f64) -> bool {
+        self.first_try().0 != Outcome::Completed
+            || !self.last.stalls.is_empty()
+            || self.last.timing_ms.first_token.is_some_and(|ms| ms > slow_ms)
+    }
+
     /// Whether the first try succeeded; `None` if it failed through our own fault, which no score counts.
     pub fn score(&self) -> Option<bool> {
         let (outcome, blame) = self.first_try();
         (!blame.is_some_and(Blame::is_ours)).then_some(outcome == Outcome::Completed)
     }
+}
+
+/// For a million tokens, in any one currency.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
 }
 
 /// Everything that was found about one attempt.
@@ -126,6 +150,11 @@ names!(Outcome {
 });
 
 impl Outcome {
+    /// Whether a stream began: the denominator of the interruption rate.
+    pub fn began_stream(self, status: Option<u16>) -> bool {
+        status.is_some_and(|status| (200..300).contains(&status)) && self != Self::NotAStream
+    }
+
     /// Counts toward the interruption rate.
     pub fn is_interruption(self) -> bool {
         matches!(self, Self::Interrupted | Self::SilentDrop | Self::Stalled | Self::Truncated)
@@ -152,6 +181,17 @@ names!(
         Kernel,
         #[default]
         User,
+    }
+);
+
+names!(
+    #[derive(Default)]
+    Traffic {
+        Scheduled,
+        Burst,
+        /// From `check`.
+        #[default]
+        Manual,
     }
 );
 

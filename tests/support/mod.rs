@@ -1,5 +1,6 @@
 //! A lab, and the agent run inside it.
 
+pub mod agent;
 pub mod servers;
 
 use std::io::Read;

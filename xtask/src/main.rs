@@ -1,6 +1,7 @@
 //! `cargo xtask`: one module per command.
 
 mod demo;
+mod dist;
 mod ebpf;
 mod fuzz;
 mod host;
@@ -29,6 +30,8 @@ enum Task {
     },
     /// Probe real nginx, HAProxy, LiteLLM and Ollama (needs micromamba; downloads about 1 GB)
     Interop,
+    /// Build a .deb, and print its path
+    Dist,
     /// Fuzz each parser
     Fuzz {
         /// For each target
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
         Task::Test { filters } => test::run(&host, &filters),
         Task::Interop => interop::run(&host),
         Task::Fuzz { seconds, targets } => fuzz::run(&host, seconds, &targets),
+        Task::Dist => dist::run(&host),
         Task::Lint => lint::run(&host),
         Task::Ebpf { check } => ebpf::run(&host, check),
     }

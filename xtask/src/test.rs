@@ -5,13 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Cmd, cmd};
 
+use crate::dist;
 use crate::host::Host;
 
 pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     host.install(PACKAGES)?;
     let python: PathBuf = host.python("sdk")?.join("python");
-    cmd!(host.sh, "cargo test --locked --package probe-core -- {filters...}").run()?;
-    Ok(end_to_end(host, &[("SDK_PYTHON", &python)]).arg("--test-threads=4").args(filters).run()?)
+    cmd!(host.sh, "cargo test --locked --lib -- {filters...}").run()?;
+    cmd!(host.sh, "cargo build --locked --test e2e").run()?;
+    let deb: PathBuf =
+        dist::package(host, &host.target.join("debug/probe-agent"), &host.target.join("debug"))?;
+    Ok(end_to_end(host, &[("SDK_PYTHON", &python), ("DEB", &deb)])
+        .arg("--test-threads=4")
+        .args(filters)
+        .run()?)
 }
 
 /// Cargo builds as the user; only the test binary runs as root, with these variables. Its arguments follow.
@@ -23,4 +30,5 @@ pub fn end_to_end<'a>(host: &'a Host, variables: &[(&str, &Path)]) -> Cmd<'a> {
 }
 
 /// The real programs that the end-to-end tests start.
-pub const PACKAGES: &[&str] = &["nginx", "haproxy", "tcpdump", "util-linux", "bsdutils"];
+pub const PACKAGES: &[&str] =
+    &["nginx", "haproxy", "prometheus", "systemd", "tcpdump", "util-linux", "bsdutils"];

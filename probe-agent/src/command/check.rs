@@ -1,12 +1,15 @@
 //! `probe-agent check`
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use futures_util::stream::{self, StreamExt};
 
 use crate::kernel::Kernel;
 use crate::probe;
+use crate::store::writer::{Task, Writer};
+use crate::store::{Entry, Store};
 use crate::target::options::Period;
 use crate::target::{Options, Target};
 use crate::view::live::Live;
@@ -36,7 +39,7 @@ pub struct Args {
     #[arg(long)]
     no_kernel: bool,
     /// The time that the first token is held against
-    #[arg(long, value_name = "TIME", default_value = "1500ms")]
+    #[arg(long, value_name = "TIME", default_value = probe_core::record::FIRST_TOKEN_TARGET)]
     first_token_target: Period,
     /// The target's name in records [default: the URL's host and port]
     #[arg(long)]
@@ -44,19 +47,27 @@ pub struct Args {
     /// The region's name in records
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
+    /// Store the records, with their traces, in this folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
 
 pub fn run(args: Args) -> Result<bool> {
     let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
+    let target_ms = args.first_token_target.ms();
+    let store = args.data_dir.as_deref().map(Store::create).transpose()?;
+    if let Some(store) = &store {
+        target.proven.set(store.is_proven(&target.fingerprint)?);
+    }
+    let writer = store.map(Writer::keeping_all).transpose()?;
     let kernel = (!args.no_kernel).then(Kernel::load).transpose().unwrap_or_else(|error| {
         let _ =
             writeln!(anstream::stderr(), "{} no kernel timing, because {error:#}", style::WARN.on("note:"));
         None
     });
     let count = args.count.unwrap_or(args.concurrency);
-    let target_ms = args.first_token_target.0.as_secs_f64() * 1e3;
     let mut out = anstream::stdout();
     if !args.json {
         write!(out, "{}", view::probe::heading(&target))?;
@@ -78,6 +89,9 @@ pub fn run(args: Args) -> Result<bool> {
                 (false, 1) => view::probe::detail(record, target_ms),
                 (false, _) => view::probe::line(record, summary.probes()),
             };
+            if let Some(writer) = &writer {
+                writer.submit(Task::Add(Entry::new(record, Some(probe.traces), target_ms)));
+            }
             record.last.frames.take_if(|_| !args.frames);
             if args.json {
                 std::io::stdout().write_all((serde_json::to_string(record)? + "\n").as_bytes())?;
@@ -90,6 +104,12 @@ pub fn run(args: Args) -> Result<bool> {
     })??;
     if !args.json && count > 1 {
         write!(out, "{}", summary.render(target_ms))?;
+    }
+    if let Some(writer) = writer {
+        if target.proven.get() {
+            writer.submit(Task::Proven(target.fingerprint));
+        }
+        writer.finish()?;
     }
     Ok(summary.all_completed())
 }

@@ -52,6 +52,10 @@ impl Collector {
         }
     }
 
+    pub fn marked(&self) -> usize {
+        self.marks.keys().take(probe_ebpf::MAX_SOCKETS as usize).count()
+    }
+
     /// A tally that cannot be read proves nothing, so it counts as a loss.
     pub fn tally(&self, socket: u64) -> Tally {
         self.marks.get(&socket, 0).map_or(Tally { submitted: 0, lost: 1 }, bytemuck::cast)

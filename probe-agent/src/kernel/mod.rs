@@ -1,6 +1,7 @@
 //! Loads the eBPF programs, marks our sockets for them, and collects each socket's events.
 
 mod collector;
+pub mod privileges;
 pub mod requirements;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -21,6 +22,11 @@ pub struct Kernel {
     collector: Mutex<Collector>,
 }
 
+pub struct Attached {
+    kernel: Kernel,
+    logger: EbpfLogger<&'static dyn log::Log>,
+}
+
 /// A marked socket. Dropping it removes the mark.
 pub struct Watch {
     kernel: Arc<Kernel>,
@@ -30,7 +36,12 @@ pub struct Watch {
 impl Kernel {
     /// The error names the missing requirement and its fix, where there is one.
     pub fn load() -> Result<Arc<Self>> {
-        Self::attach().or_else(|error| match requirements::all().into_iter().find_map(|need| need.fix) {
+        Self::attach()?.start()
+    }
+
+    /// The part of [`Self::load`] that needs privileges. It starts no thread, so that they can be dropped after it.
+    pub fn attach() -> Result<Attached> {
+        Self::try_attach().or_else(|error| match requirements::all().into_iter().find_map(|need| need.fix) {
             Some(fix) => bail!(fix),
             None => Err(error),
         })
@@ -46,12 +57,12 @@ impl Kernel {
         Ok(watch)
     }
 
-    fn attach() -> Result<Arc<Self>> {
+    fn try_attach() -> Result<Attached> {
         let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
         let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/probe.o");
         let mut ebpf =
             EbpfLoader::new().btf(Some(&btf)).load(object).context("cannot create the eBPF maps")?;
-        let mut logger = EbpfLogger::init(&mut ebpf).context("cannot open the eBPF log")?;
+        let logger = EbpfLogger::init(&mut ebpf).context("cannot open the eBPF log")?;
         trace(&mut ebpf, &btf, "state_change", "inet_sock_set_state")?;
         trace(&mut ebpf, &btf, "reset", "tcp_receive_reset")?;
         // The verifier refuses the first of these where the tracepoint has no third argument.
@@ -62,8 +73,25 @@ impl Kernel {
         filter.load().context("cannot load the socket filter")?;
 
         let collector = Collector::new(&mut ebpf)?;
-        let ring = collector.ring_fd().try_clone_to_owned()?;
-        let kernel = Arc::new(Self { ebpf, collector: Mutex::new(collector) });
+        Ok(Attached { kernel: Self { ebpf, collector: Mutex::new(collector) }, logger })
+    }
+
+    /// How many sockets the kernel's map holds.
+    pub fn marked_sockets(&self) -> usize {
+        self.collector().marked()
+    }
+
+    fn collector(&self) -> MutexGuard<'_, Collector> {
+        self.collector.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+impl Attached {
+    /// Starts the thread that keeps the rings from filling.
+    pub fn start(self) -> Result<Arc<Kernel>> {
+        let Self { kernel, mut logger } = self;
+        let ring = kernel.collector().ring_fd().try_clone_to_owned()?;
+        let kernel = Arc::new(kernel);
         let shared = kernel.clone();
         std::thread::Builder::new().name("ring".into()).spawn(move || {
             // SAFETY: the logger owns this descriptor, and lives as long as this thread.
@@ -80,10 +108,6 @@ impl Kernel {
             }
         })?;
         Ok(kernel)
-    }
-
-    fn collector(&self) -> MutexGuard<'_, Collector> {
-        self.collector.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 

@@ -13,10 +13,16 @@ pub fn all() -> [Requirement; 3] {
     [kernel(), btf(), privileges()]
 }
 
-fn kernel() -> Requirement {
+/// The running kernel's release, and its major and minor version.
+pub fn release() -> (String, (u32, u32)) {
     let found = rustix::system::uname().release().to_string_lossy().into_owned();
     let mut numbers = found.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse::<u32>().unwrap_or(0));
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    (found, version)
+}
+
+fn kernel() -> Requirement {
+    let (found, version) = release();
     let fix = (version < OLDEST)
         .then(|| format!("Linux {found} is too old: boot {}.{} or later", OLDEST.0, OLDEST.1));
     Requirement { name: "kernel", found, fix }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use probe_core::judge::judge;
-use probe_core::record::{Attempt, Finding, Outcome, Record, SCHEMA};
+use probe_core::record::{Attempt, Finding, Outcome, Record, SCHEMA, Traffic};
 use probe_core::retry;
 use probe_core::trace::Trace;
 use probe_core::units::{Time, round_ms};
@@ -23,7 +23,14 @@ pub struct Probe {
     /// One for each attempt.
     pub traces: Vec<Trace>,
     /// What was found in the attempts before the last.
-    pub earlier: Vec<Finding>,
+    earlier: Vec<Finding>,
+}
+
+impl Probe {
+    /// What was found in each attempt, in order.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.earlier.iter().chain([&self.record.last])
+    }
 }
 
 pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observer<'_>) -> Probe {
@@ -61,6 +68,10 @@ pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observ
         started_at,
         model: Some(target.model.clone()),
         api: Some(target.api),
+        traffic: Traffic::Manual,
+        slot: None,
+        baseline: None,
+        price: None,
         elapsed_ms: traces.last().map(|trace| round_ms(trace.end.mark.read.ms_since(started))),
         last,
         attempts,

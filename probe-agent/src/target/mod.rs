@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use probe_core::api::{self, Api};
+use probe_core::budget::Appetite;
 use probe_core::progress::Timeouts;
 use probe_core::reply::{Count, Expectation};
 use probe_core::text::Scrubber;
@@ -44,12 +45,33 @@ pub struct Target {
     pub scrubber: Scrubber,
     /// A probe with these settings has completed.
     pub proven: Cell<bool>,
+    /// A digest of the settings that could make a request wrong. The key is no part of it.
+    pub fingerprint: String,
     prompt: Option<String>,
     expect: Option<Regex>,
     max_tokens: u64,
     extra_body: Option<Value>,
     /// The server's refusals of body fields, each of which rewrites every later body.
     refusals: RefCell<Vec<String>>,
+}
+
+/// An error that the config's keys for one setting are to blame for.
+#[derive(Debug)]
+pub struct Setting {
+    pub keys: &'static [&'static str],
+    message: String,
+}
+
+impl Setting {
+    fn blame(keys: &'static [&'static str]) -> impl Fn(anyhow::Error) -> anyhow::Error {
+        move |error| anyhow::Error::msg(Self { keys, message: format!("{error:#}") })
+    }
+}
+
+impl std::fmt::Display for Setting {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
 }
 
 /// What one attempt asks.
@@ -64,7 +86,12 @@ pub struct Question {
 impl Target {
     /// Without a `name`, the URL gives one.
     pub fn new(name: Option<&str>, url: &str, model: &str, options: &Options) -> Result<Self> {
-        let own_cas = options.ca_file.as_deref().map(trust::read_ca_file).transpose()?;
+        let own_cas = options
+            .ca_file
+            .as_deref()
+            .map(trust::read_ca_file)
+            .transpose()
+            .map_err(Setting::blame(&["ca_file"]))?;
         Self::trusting(own_cas.unwrap_or_default(), name, url, model, options)
     }
 
@@ -86,11 +113,12 @@ impl Target {
             .filter(|(name, _)| names_a_secret(name))
             .for_each(|(_, value)| scrubber.add(&value));
         let mut headers = headers(&url, api, options, &mut scrubber)?;
-        let proxy = options.proxy.as_deref().map(|proxy| Proxy::parse(proxy, &mut scrubber)).transpose()?;
+        let proxy = options.proxy.as_deref().map(|proxy| Proxy::parse(proxy, &mut scrubber));
+        let proxy = proxy.transpose().map_err(Setting::blame(&["proxy"]))?;
         let origin = Hop::to(&url, &options.resolve)?;
         let tls = match url.scheme() {
             "https" => {
-                let mut config = trust::client_config(own_cas)?;
+                let mut config = trust::client_config(own_cas).map_err(Setting::blame(&["ca_file"]))?;
                 config.alpn_protocols = match options.http {
                     None => vec![b"h2".into(), b"http/1.1".into()],
                     Some(HttpVersion::Http1) => vec![b"http/1.1".into()],
@@ -109,12 +137,28 @@ impl Target {
             headers.insert(header::PROXY_AUTHORIZATION, credentials.parse()?);
         }
 
-        let prompt = options.prompt_file.as_deref().map(|path| read_text(path, "prompt file")).transpose()?;
-        let prompt = prompt.or_else(|| options.prompt.clone());
+        let prompt = options.prompt_file.as_deref().map(|path| read_text(path, "prompt file"));
+        let prompt =
+            prompt.transpose().map_err(Setting::blame(&["prompt_file"]))?.or_else(|| options.prompt.clone());
         ensure!(prompt.as_ref().is_none_or(|prompt| !prompt.trim().is_empty()), "the prompt is empty");
         let seconds =
             |period: Option<Period>, default: u64| period.map_or(Duration::from_secs(default), |p| p.0);
+        let Options { resolve, ca_file, http, max_tokens, key_header, body, headers: extra_headers, .. } =
+            options;
+        let settings = (
+            url.as_str(),
+            model,
+            &prompt,
+            resolve,
+            ca_file,
+            http,
+            max_tokens,
+            key_header,
+            body,
+            extra_headers,
+        );
         Ok(Self {
+            fingerprint: digest(&format!("{settings:?}")).map(|byte| format!("{byte:02x}")).concat(),
             name: name.map_or_else(|| url.authority().into(), String::from),
             model: model.into(),
             api,
@@ -172,6 +216,15 @@ impl Target {
         }
     }
 
+    /// What a probe may cost, as far as is known before it.
+    pub fn appetite(&self) -> Appetite {
+        let question = self.question();
+        Appetite {
+            request_bytes: question.body.len() as u64,
+            token_cap: question.token_cap.unwrap_or(self.max_tokens),
+        }
+    }
+
     /// Learns from an error's text. Returns whether the next question will differ from `asked`.
     pub fn learn(&self, refusal: &str, asked: &Question) -> bool {
         let (mut body, known) = self.body("");
@@ -201,7 +254,9 @@ fn headers(url: &Url, api: Api, options: &Options, scrubber: &mut Scrubber) -> R
     for (name, value) in STANDARD_HEADERS.iter().chain(facts.headers) {
         headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
     }
-    if let Some(key) = key::read(options, api)? {
+    if let Some(key) =
+        key::read(options, api).map_err(Setting::blame(&["key_env", "key_file", "key_credential"]))?
+    {
         let is_azure = url.host_str().is_some_and(|host| host.ends_with(".openai.azure.com"));
         let usual = HeaderName::from_static(if is_azure { "api-key" } else { facts.key_header });
         let name = options.key_header.clone().unwrap_or(usual);
@@ -218,6 +273,12 @@ fn headers(url: &Url, api: Api, options: &Options, scrubber: &mut Scrubber) -> R
     }
     headers.extend(extra);
     Ok(headers)
+}
+
+/// Stable across hosts and versions.
+pub fn digest(text: &str) -> [u8; 8] {
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    std::array::from_fn(|index| hash.as_ref()[index])
 }
 
 fn names_a_secret(name: &str) -> bool {

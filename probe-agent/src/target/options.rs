@@ -98,6 +98,12 @@ pub enum HttpVersion {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Period(pub Duration);
 
+impl Period {
+    pub fn ms(self) -> f64 {
+        self.0.as_secs_f64() * 1e3
+    }
+}
+
 impl FromStr for Period {
     type Err = Error;
 
@@ -156,7 +162,7 @@ fn api_parser() -> impl TypedValueParser<Value = Api> {
     PossibleValuesParser::new(Api::VARIANTS.iter().map(<&str>::from)).try_map(|name| name.parse::<Api>())
 }
 
-fn json_object(text: &str) -> Result<Value> {
+pub fn json_object(text: &str) -> Result<Value> {
     let value: Value = serde_json::from_str(text)?;
     ensure!(value.is_object(), "expected a JSON object, such as {{\"temperature\": 0}}");
     Ok(value)

@@ -59,6 +59,7 @@ fn read_end(name: &str, response: &Value, output: &mut Output) {
 
     output.error_in(response);
     let status = if name == "completed" { response["status"].as_str().unwrap_or(name) } else { name };
-    output.finish(&response["incomplete_details"]["reason"].as_str().unwrap_or(status).into());
+    output.finish(&response["incomplete_details"]["reason"]);
+    output.finish(&status.into());
     output.end_marker();
 }

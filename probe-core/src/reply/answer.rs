@@ -30,6 +30,8 @@ pub enum Grade {
         got: u32,
         of: u32,
     },
+    /// It repeats or reorders runs of numbers, as when a relay starts over or resends deltas.
+    Jumbled,
     /// The stream's own events show that some of it is missing: cut tool arguments, or less text than it restates.
     Incomplete,
     /// It does not match `--expect`, which cannot tell a cut answer from a wrong one.
@@ -98,8 +100,17 @@ impl Count {
         let reached_end = seen >> (LENGTH - 1) == 1;
         let rest = text[last.end..].trim_end();
         let next = format!("{}{}", &text[before.end..last.start], last.value + 1);
-        let stops_dead = !reached_end && next.starts_with(rest);
+        // After a list that falls short, only a miswritten number or a finished sentence is the model's own ending.
+        let own_ending =
+            crate::pattern!(r"[0-9]{3}|^[.。]$|\p{L}{2}.*[^.][.!。]$|\p{L}{2}[.!。]$").is_match(rest);
+        let stops_dead = !reached_end && (next.starts_with(rest) || !own_ending);
+        let whole_copies = list.len().is_multiple_of(LENGTH as usize)
+            && adjacent + list.len() / LENGTH as usize >= list.len();
+        let after_the_end = list.iter().rev().position(|number| number.value == self.last()).unwrap_or(0);
         match LENGTH - got {
+            _ if !whole_copies && (list.len() - got as usize).max(after_the_end) > STRAY_NUMBERS => {
+                Grade::Jumbled
+            }
             0 => Grade::Whole,
             missing if missing <= SLIPS && !stops_dead => Grade::Slipped,
             _ if reached_end || asked[end + 2..].iter().any(|n| n.value == self.last()) => {
@@ -116,10 +127,11 @@ impl Count {
             && asked.last().is_some_and(|number| {
                 number.value == self.first && !text[number.end..].contains(char::is_alphabetic)
             });
-        let only_digits = text.len() < 3 && self.first.to_string().starts_with(text.trim_start());
+        let (lead_in, digits) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let announces = crate::pattern!(r"(^|[:：])\s*(```\w*)?\s*$").is_match(lead_in);
         if only_started {
             Grade::Short { got: 1, of: LENGTH }
-        } else if only_digits || text.ends_with([':', '：']) {
+        } else if announces && self.first.to_string().starts_with(digits) {
             Grade::Short { got: 0, of: LENGTH }
         } else {
             Grade::Wrong
@@ -145,6 +157,8 @@ fn numbers(text: &str) -> impl Iterator<Item = Number> {
 const LENGTH: u32 = 40;
 /// Numbers that a model may get wrong in an answer that still counts as whole.
 const SLIPS: u32 = 2;
+/// Words around the list may quote a few of its numbers.
+const STRAY_NUMBERS: usize = 5;
 
 #[cfg(test)]
 mod tests {
@@ -194,6 +208,24 @@ mod tests {
         assert_eq!(grade(&whole.replace("238 ", "")), Grade::Slipped);
         assert_eq!(grade(&whole.replace("239", "293")), Grade::Slipped);
         assert_eq!(grade(&format!("{}. Done!", list(200..239, " "))), Grade::Slipped);
+    }
+
+    #[test]
+    fn a_cut_before_the_last_number_or_the_first_is_short() {
+        for ending in [", and", "\n40.", " [Connection lost]", "..."] {
+            assert_eq!(grade(&(list(200..239, ", ") + ending)), Grade::Short { got: 39, of: 40 }, "{ending}");
+        }
+        for text in ["Here you are:\n```text\n", "The numbers: 20", "2"] {
+            assert_eq!(grade(text), Grade::Short { got: 0, of: 40 }, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_restart_doubled_deltas_or_swapped_halves_are_jumbled() {
+        assert_eq!(grade(&list((200..220).chain(200..240), " ")), Grade::Jumbled);
+        assert_eq!(grade(&list((200..240).flat_map(|n| [n, n]), " ")), Grade::Jumbled);
+        assert_eq!(grade(&list((220..240).chain(200..220), " ")), Grade::Jumbled);
+        assert_eq!(grade(&list((200..240).chain(200..240), " ")), Grade::Whole);
     }
 
     #[test]

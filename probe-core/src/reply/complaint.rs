@@ -42,31 +42,38 @@ impl Complaint {
     /// It faults the key that we sent, or that key's balance.
     pub fn faults_our_account(&self) -> bool {
         let ours = pattern!(concat!(
-            r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled|no)[ _](x-)?(api[ _-]?)?(key|token)\b",
-            r"|(api[ _-]?key|token|credentials?)[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
-            r"|insufficient[ _](user[ _]|account[ _])?(quota|balance|credits?|funds)|balance is too low",
-            r"|(user|token) quota|invalid (bearer|access|authentication) |(?u:无效的令牌|令牌.{0,6}(过期|用尽|不可用)",
-            r"|(余额|额度)不足)"
+            r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled)[ _](x-)?(api[ _-]?)?key\b",
+            r"|invalid (bearer|access|authentication|proxy server) |^invalid token( \(|$)",
+            r"|(api[ _-]?key|token|credentials?)(: [!-~]+)?[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
+            r"|insufficient[ _](account[ _])?(quota|balance|credits?|funds)|balance is too low|(?u:(余额|额度)不足)"
         ));
-        let theirs = pattern!(r"(?i-u)upstream|channel|provider|(?u:渠道|上游)");
-        ours.is_match(&self.message) && !theirs.is_match(&self.message) && !self.about_another_key
+        let theirs = pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)");
+        self.faults_our_user()
+            || (ours.is_match(&self.message) && !theirs.is_match(&self.message) && !self.about_another_key)
+    }
+
+    /// It uses the words that relays keep for their own customers, which no provider's error could pass through.
+    pub fn faults_our_user(&self) -> bool {
+        pattern!(r"(?i-u)insufficient[ _]user[ _]quota|(user|token) quota is not enough|(?u:用户额度|无效的令牌|令牌.{0,6}(过期|用尽|不可用))")
+            .is_match(&self.message)
     }
 
     /// It says that the relay has no account left to send the request to.
     pub fn says_no_channel(&self) -> bool {
         pattern!(concat!(
-            r"(?i-u)no[ _](available[ _]|healthy[ _]|usable[ _])?(channel|account|deployment)",
-            r"|(?u:无可用.{0,4}(渠道|账号)|负载已饱和)"
+            r"(?i-u)no[ _](available|healthy|usable)[ _](\w+ )?(channel|account|deployment)",
+            r"|no (channel|account|deployment)s? (is |are )?available|\bno channel",
+            r"|(?u:无可用.{0,4}(渠道|账号)|可用渠道不存在|负载已饱和)"
         ))
         .is_match(&self.message)
     }
 
-    /// Whom the words of an error inside a 200 response point at.
-    pub fn names(&self) -> Option<Blame> {
+    /// Whom the words of an error inside a 200 response point at. Our own key is checked before any output.
+    pub fn names(&self, after_output: bool) -> Option<Blame> {
         let pool = pattern!(r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)");
         let upstream = pattern!(r"(?i-u)overloaded|upstream|provider|(?u:上游)");
         if self.faults_our_account() {
-            Some(Blame::Config)
+            Some(if after_output && !self.faults_our_user() { Blame::AccountPool } else { Blame::Config })
         } else if self.about_another_key || self.says_no_channel() || pool.is_match(&self.message) {
             Some(Blame::AccountPool)
         } else {
@@ -81,6 +88,9 @@ pub fn in_json(value: &Value) -> Option<String> {
         return items.iter().filter(|item| item.is_object()).find_map(in_json);
     }
     let error = &value["error"];
+    if says_success(error) {
+        return None;
+    }
     // Some relays serialise an error struct with every field empty into each healthy chunk.
     if error.as_object().map_or_else(|| is_truthy(error), |fields| fields.values().any(is_truthy)) {
         return Some(describe(if error.is_object() || error.is_string() { error } else { value }));
@@ -91,7 +101,7 @@ pub fn in_json(value: &Value) -> Option<String> {
     if let Some(first) = value["errors"].get(0) {
         return Some(describe(first));
     }
-    let flagged = value["type"] == "error"
+    let flagged = value["type"].as_str().is_some_and(|name| name == "error" || name.ends_with(".error"))
         || value["object"] == "error"
         || value["status"] == "error"
         || value["success"] == false
@@ -100,6 +110,7 @@ pub fn in_json(value: &Value) -> Option<String> {
         CODE_FIELDS.iter().any(|name| is_failure_code(&value[name]))
             && MESSAGE_FIELDS.iter().any(|name| value[name].is_string())
             && !is_truthy(&value["choices"])
+            && !says_success(value)
     };
     (flagged || coded()).then(|| describe(value))
 }
@@ -132,30 +143,34 @@ pub fn in_comment(text: &str) -> Option<String> {
     {
         return Some(message);
     }
-    pattern!(r"(?i-u)^[[:punct:] ]*(\w+ )?error([\s:\]]|$)").is_match(text).then(|| text.into())
+    pattern!(r"(?i-u)^[[:punct:] ]*((upstream|server|internal|stream|fatal) )?error([\s:\]]|$)")
+        .is_match(text)
+        .then(|| text.into())
 }
 
-/// An error passed off as the model's text. A model may write about errors, so prose counts only where the
-/// answer is `known_wrong`; otherwise only a bare error at the answer's end does.
-pub fn in_answer(text: &str, known_wrong: bool) -> Option<String> {
+/// An error passed off as the model's text. A model may write about errors, so prose counts only where `counting` was
+/// asked for; otherwise only an error that stands bare does, as the whole answer or at its end.
+pub fn in_answer(text: &str, counting: bool) -> Option<String> {
     let text = text.trim();
     let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(ANSWER_TAIL_BYTES))..];
     let enveloped = json::embedded(tail).find_map(|(range, value)| {
-        let bare =
-            range.len() == text.len() || (range.end == tail.len() && sounds_like_failure(&tail[range]));
-        in_json(&value).filter(|_| known_wrong || bare)
+        let is_all = range.len() == text.len() && value.get("error").is_some();
+        let bare = is_all || (range.end == tail.len() && sounds_like_failure(&tail[range]));
+        in_json(&value).filter(|_| counting || bare)
     });
     if enveloped.is_some() {
         return enveloped;
     }
-    let tagged = pattern!(r"(?i-u)(^|\n)[[:punct:] ]*\[\w* ?error:?\]")
-        .find(tail)
-        .filter(|tag| !tail[tag.end()..].contains('\n') && sounds_like_failure(&tail[tag.end()..]));
+    let label = pattern!(r"(?i-u)(^|\n)[[:punct:] ]*\[\w* ?error:?\]|^[[:punct:] ]*(\w+ )?error( code)?:");
+    let tagged = label.find(tail).filter(|label| {
+        let message = &tail[label.end()..];
+        message.len() <= MESSAGE_CHARS && !message.contains('\n') && sounds_like_failure(message)
+    });
     let labelled =
         pattern!(r"(?i-u)\b\w*error\b[[:punct:] ]{0,2}[:\]]|\berror (code|\d{3})|an error occurred");
     let start = match tagged {
-        Some(tag) => tag.start(),
-        None if known_wrong && (labelled.is_match(tail) || sounds_like_failure(tail)) => {
+        Some(label) => label.start(),
+        None if counting && (labelled.is_match(tail) || sounds_like_failure(tail)) => {
             tail.find(char::is_alphabetic)?
         }
         None => return None,
@@ -173,9 +188,14 @@ fn sounds_like_failure(text: &str) -> bool {
         r"(?i-u)rate[ _-]?limit|too many requests|quota|overloaded|bad gateway|gateway time-?out|upstream",
         r"|service (is )?(temporarily )?unavailable|server (is busy|error)|timed out|unauthorized",
         r"|invalid[ _]api[ _]key|no available channel|insufficient[ _](balance|credit)|request failed",
-        r"|connection (reset|refused|closed)|(?u:请求失败|请稍后|服务器繁忙|无可用渠道|(余额|额度)不足|上游)"
+        r"|connection (reset|refused|closed|lost)|(?u:请求失败|请稍后|服务器繁忙|无可用渠道|(余额|额度)不足|上游)"
     ))
     .is_match(text)
+}
+
+fn says_success(status: &Value) -> bool {
+    let is_success = |message: &str| ["success", "ok"].iter().any(|word| message.eq_ignore_ascii_case(word));
+    status.is_object() && MESSAGE_FIELDS.iter().any(|name| status[name].as_str().is_some_and(is_success))
 }
 
 fn is_failure_code(code: &Value) -> bool {

@@ -11,7 +11,7 @@ pub mod sse;
 use serde::{Deserialize, Serialize};
 
 pub use self::answer::{Count, Expectation, Grade};
-pub use self::complaint::Complaint;
+pub use self::complaint::{Complaint, Place};
 pub use self::output::Output;
 pub use self::reader::{Reader, read_error_body};
 pub use self::sdk::Sdk;
@@ -29,6 +29,8 @@ pub struct Reply {
     /// Set if the body was no stream at all.
     pub document: Option<Document>,
     pub finish: Option<Finish>,
+    /// The first frame with text that a reader would see: not white space, and not inside `<think>` tags.
+    pub first_text: Option<Mark>,
     pub end_marker: Option<Mark>,
     pub usage: Usage,
     pub model: Option<String>,
@@ -105,4 +107,8 @@ pub enum Oddity {
     LooseJson,
     #[strum(to_string = "the answer came only in the final event")]
     OnlyRestated,
+    #[strum(to_string = "the stream ends with [DONE], which is not this API's end marker")]
+    ForeignDone,
+    #[strum(to_string = "events lack their “event:” line, so the official SDK skips them")]
+    UnnamedEvents,
 }

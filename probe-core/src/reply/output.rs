@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::complaint::{self, Place};
 use super::{Finish, FinishKind, Usage};
+use crate::pattern;
 use crate::record::FrameKind;
 
 /// Its strings are raw. Each method ignores a value that is absent, empty or of another type.
@@ -18,6 +19,7 @@ pub struct Output {
     pub(super) error: Option<(Place, String)>,
     pub(super) ended: bool,
     pub(super) called_tool: bool,
+    pub(super) has_visible_text: bool,
     pub(super) only_restated: bool,
     /// What the current event turned out to be.
     pub(super) kind: Option<FrameKind>,
@@ -25,13 +27,26 @@ pub struct Output {
     arguments: std::collections::BTreeMap<u64, String>,
     argument_bytes: usize,
     lacks_text: bool,
+    /// The end of the last `</think>`. Some chat templates supply the opening tag themselves.
+    visible_from: usize,
+    is_thinking: bool,
 }
 
 impl Output {
     pub fn text(&mut self, value: &Value) {
         if let Some(text) = filled(value) {
+            // A tag can be split between deltas.
+            let from = self.text.floor_char_boundary(self.text.len().saturating_sub(LONGEST_TAG));
             self.text.push_str(text);
-            self.found(FrameKind::Text);
+            if let Some(tag) = pattern!("</think(ing)?>").find_at(&self.text, from.max(self.visible_from)) {
+                (self.visible_from, self.is_thinking) = (tag.end(), false);
+            } else if self.visible_from == 0 && !self.has_visible_text && !text.trim().is_empty() {
+                self.is_thinking = self.is_thinking || self.text.trim_start().starts_with("<think");
+            }
+            let new = &self.text[self.visible_from.max(self.text.len() - text.len())..];
+            let is_visible = !self.is_thinking && !new.is_empty();
+            self.has_visible_text |= is_visible && !new.trim().is_empty();
+            self.found(if is_visible { FrameKind::Text } else { FrameKind::Reasoning });
         }
     }
 
@@ -115,10 +130,7 @@ impl Output {
 
     /// The text, less the reasoning that some models put before it in `<think>` tags.
     pub(super) fn visible_text(&self) -> &str {
-        match self.text.trim_start().strip_prefix("<think>") {
-            Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer),
-            None => &self.text,
-        }
+        if self.is_thinking { "" } else { &self.text[self.visible_from..] }
     }
 
     /// Whether the events themselves show that part of the answer is missing.
@@ -163,6 +175,7 @@ fn finish_kind(reason: &str) -> Option<FinishKind> {
         {
             FinishKind::Error
         }
+        _ if has(&["interrupt", "disconnect", "unexpected", "too_many"]) => FinishKind::Error,
         _ if has(&["filter", "safety", "recitation", "blocklist", "prohibited", "exceeded", "guardrail"]) => {
             FinishKind::Withheld
         }
@@ -172,3 +185,4 @@ fn finish_kind(reason: &str) -> Option<FinishKind> {
 
 /// Calls past this index share one buffer, which bounds the map.
 const MAX_TOOL_CALLS: u64 = 1024;
+const LONGEST_TAG: usize = "</thinking>".len();

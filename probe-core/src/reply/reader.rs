@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::complaint::{self, Place};
 use super::json::{self, Parsed};
 use super::sse::{self, Event, Item};
-use super::{Complaint, Document, Expectation, Finish, Frame, Grade, Oddity, Output, Reply};
+use super::{Complaint, Document, Expectation, Finish, Frame, Grade, Oddity, Output, Reply, Sdk};
 use crate::api::{Api, Dialect};
 use crate::limits::{self, Limit};
 use crate::pattern;
@@ -136,13 +136,21 @@ impl State<'_> {
             Some(Value::String(text)) => self.look_for_error(Place::Event, text),
             Some(json) => {
                 self.saw_json_event = true;
+                if event.name.is_empty() && self.dialect.facts().sdk == Sdk::Anthropic {
+                    self.odd(Oddity::UnnamedEvents);
+                }
                 self.output.error_in(json);
                 self.dialect.read(json, &mut self.output);
                 if is_ping || json["type"] == "ping" || json["type"] == "keepalive" {
                     fallback = FrameKind::Keepalive;
                 }
             }
-            None if data.starts_with(b"[DONE]") => self.output.end_marker(),
+            None if data.starts_with(b"[DONE]") => {
+                if self.dialect.facts().end_marker != Some("[DONE]") {
+                    self.odd(Oddity::ForeignDone);
+                }
+                self.output.end_marker();
+            }
             None if data.is_empty() || is_ping => fallback = FrameKind::Keepalive,
             None => {
                 let text = String::from_utf8_lossy(data);
@@ -173,6 +181,11 @@ impl State<'_> {
             return;
         }
         self.odd(Oddity::UnendedEvent);
+        if json.is_none()
+            && text.lines().filter(|line| line.starts_with('{') && line.ends_with('}')).count() > 1
+        {
+            self.reply.broken.get_or_insert("its events have no blank lines between them".into());
+        }
         if event.name == b"error" {
             self.output.error(Place::Discarded, error_event(json.as_ref(), &event.data));
         }
@@ -206,6 +219,9 @@ impl State<'_> {
         } else if self.output.answer_bytes() > limits::ANSWER_BYTES {
             self.past_limit = Some(Limit::Answer);
         } else if self.past_limit.is_none() {
+            if self.reply.first_text.is_none() && self.output.has_visible_text {
+                self.reply.first_text = Some(self.mark);
+            }
             self.reply.frames.push(Frame { kind, bytes: bytes as u32, mark: self.mark });
         }
     }
@@ -229,6 +245,7 @@ impl State<'_> {
         }
         // Lines of a page can look like SSE by chance.
         self.reply.frames.clear();
+        self.reply.first_text = None;
         self.reply.broken.take_if(|_| self.past_limit.is_none());
         self.reply.document = Some(document);
     }
@@ -241,9 +258,9 @@ impl State<'_> {
             Expectation::Count(_) if tools_only => Grade::Unchecked,
             _ => expectation.grade(text),
         };
-        let known_wrong = !grade.is_whole() && !matches!(grade, Grade::Unchecked | Grade::Incomplete);
+        let counting = matches!(expectation, Expectation::Count(_));
         let wanted = matches!(expectation, Expectation::Pattern(_)) && grade.is_whole();
-        let in_answer = if wanted { None } else { complaint::in_answer(text, known_wrong) };
+        let in_answer = if wanted { None } else { complaint::in_answer(text, counting) };
         let is_blank = text.trim().is_empty() && !self.output.called_tool;
         if self.output.only_restated {
             self.odd(Oddity::OnlyRestated);

@@ -2,7 +2,7 @@
 
 use super::{Shortfall, Silence, Verdict};
 use crate::record::Blame;
-use crate::reply::{Complaint, Grade};
+use crate::reply::{Complaint, Grade, Place};
 use crate::trace::{FailureKind, Head, Trace};
 
 impl Verdict<'_> {
@@ -11,7 +11,10 @@ impl Verdict<'_> {
             Self::Completed { .. } => return None,
             Self::NoConnection(failure) => of_failure(failure.kind, trace),
             Self::HttpError(head) => of_status(head, trace),
-            Self::ErrorInStream(complaint) => complaint.names().unwrap_or(Blame::Middleware),
+            Self::ErrorInStream(complaint) => {
+                let after_output = trace.reply.content().next().is_some() && complaint.place != Place::Answer;
+                complaint.names(after_output).unwrap_or(Blame::Middleware)
+            }
             Self::NotAStream(_) | Self::Malformed(_) | Self::Interrupted(_) => Blame::Middleware,
             Self::Empty(shortfall) | Self::Truncated(shortfall) => of_shortfall(*shortfall, trace),
             Self::Stalled(Silence::Pings(_)) => Blame::Upstream,
@@ -50,6 +53,7 @@ fn of_status(head: &Head, trace: &Trace) -> Blame {
     match head.status {
         _ if is_challenge(head, trace) => Blame::Gateway,
         _ if says(Complaint::says_no_channel) => Blame::AccountPool,
+        _ if says(Complaint::faults_our_user) => Blame::Config,
         400..500 if says(Complaint::faults_our_account) => Blame::Config,
         401 | 403 | 429 => Blame::AccountPool,
         402 | 407 => Blame::Config,

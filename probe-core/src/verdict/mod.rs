@@ -145,18 +145,21 @@ impl<'a> Verdict<'a> {
             _ => Shortfall::Missing,
         };
         match (reply.grade, shortfall, finish) {
-            (.., None) if reply.answer_bytes == 0 && reply.reasoning_bytes > 0 => {
+            (.., None)
+                if reply.answer_bytes == 0
+                    && reply.content().any(|(_, frame)| frame.kind == FrameKind::Reasoning) =>
+            {
                 Self::Truncated(Shortfall::Missing)
             }
             _ if reply.answer_bytes == 0 => Self::Empty(shortfall),
-            (Grade::Whole | Grade::Slipped, ..) | (Grade::Unchecked, _, Some(FinishKind::Stop)) => {
+            (Grade::Whole, ..) | (Grade::Slipped | Grade::Unchecked, _, Some(FinishKind::Stop)) => {
                 Self::Completed { by_our_cap: false }
             }
             (_, Shortfall::OurCap, _) => Self::Completed { by_our_cap: true },
-            (Grade::Unchecked | Grade::Mismatch | Grade::Wrong, _, None) => {
+            (Grade::Unchecked | Grade::Slipped | Grade::Mismatch | Grade::Wrong, _, None) => {
                 Self::Truncated(Shortfall::NoFinishReason)
             }
-            (Grade::Mismatch | Grade::Wrong, Shortfall::Missing, _) => Self::WrongAnswer,
+            (Grade::Mismatch | Grade::Wrong | Grade::Jumbled, Shortfall::Missing, _) => Self::WrongAnswer,
             _ => Self::Truncated(shortfall),
         }
     }

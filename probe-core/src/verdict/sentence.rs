@@ -2,8 +2,8 @@
 
 use super::blame::is_challenge;
 use super::{Shortfall, Silence, Verdict};
-use crate::record::{Cause, Finding};
-use crate::reply::{Document, Grade};
+use crate::record::{Cause, Finding, FrameKind};
+use crate::reply::{Document, Grade, Oddity};
 use crate::trace::{Cut, Failure, FailureKind, Head, Trace};
 use crate::units::{counted, human_ms};
 
@@ -27,7 +27,7 @@ impl Verdict<'_> {
             }
             Self::Malformed(what) => format!("The response cannot be read: {what}."),
             Self::Empty(shortfall) => {
-                format!("The stream ended properly with no answer in it{}.", because(*shortfall, trace))
+                format!("The stream ended properly with no answer in it{}.{}", because(*shortfall, trace), other_dialect(trace))
             }
             Self::Truncated(shortfall) => {
                 format!("The stream ended with {} {so_far}{}.", ending(trace), because(*shortfall, trace))
@@ -38,13 +38,19 @@ impl Verdict<'_> {
                     trace.reply.tail
                 )
             }
+            Self::WrongAnswer if trace.reply.grade == Grade::Jumbled => {
+                "The answer ended properly but repeats or reorders the numbers, as if the stream had started over.".into()
+            }
             Self::WrongAnswer => {
                 format!(
                     "The answer ended properly but is not the count that was asked for: “{}”.",
                     trace.reply.tail
                 )
             }
-            Self::Interrupted(cut) => format!("{} {so_far}, with no end marker.", interruption(*cut)),
+            Self::Interrupted(cut) => {
+                let marker = trace.setup.api.dialect().facts().end_marker.unwrap_or("proper end");
+                format!("{} {so_far}, with no {marker}.{}", interruption(*cut), other_dialect(trace))
+            }
             Self::Stalled(heard) => format!("No output came for {silence} {so_far}. {}.", meanwhile(*heard)),
             Self::SilentDrop(outage) => format!(
                 "The path went dead {so_far}, with no FIN or reset. It was flagged {} after its last packet, \
@@ -63,6 +69,7 @@ fn completed(trace: &Trace, finding: &Finding, by_our_cap: bool) -> String {
     let what = match trace.reply.grade {
         _ if by_our_cap => "The answer ran until our own token cap",
         Grade::Unchecked => "The answer ended properly",
+        Grade::Slipped => "The answer came to its end",
         _ => "The whole expected answer came",
     };
     let frames = counted(trace.reply.content().count(), "frame");
@@ -159,11 +166,18 @@ fn describe(document: &Document) -> String {
 }
 
 fn ending(trace: &Trace) -> String {
-    let marker = trace.reply.end_marker.and(trace.setup.api.dialect().facts().end_marker);
+    let own_marker = trace
+        .setup
+        .api
+        .dialect()
+        .facts()
+        .end_marker
+        .filter(|_| !trace.reply.oddities.contains(&Oddity::ForeignDone));
+    let marker = trace.reply.end_marker.map(|_| own_marker.unwrap_or("[DONE]"));
     match (&trace.reply.finish, marker) {
         (Some(finish), Some(marker)) => format!("finish reason “{}” and {marker}", finish.reason),
         (Some(finish), None) => format!("finish reason “{}”", finish.reason),
-        (None, marker) => format!("{} and no finish reason", marker.unwrap_or("[DONE]")),
+        (None, marker) => format!("{} and no finish reason", marker.unwrap_or("the body's end")),
     }
 }
 
@@ -183,6 +197,17 @@ fn because(shortfall: Shortfall, trace: &Trace) -> String {
         }
         Shortfall::OurCap => format!(": {used}{cap}, so reasoning spent it all. Raise --max-tokens"),
         Shortfall::Withheld => ": the provider withheld the output".into(),
+    }
+}
+
+fn other_dialect(trace: &Trace) -> String {
+    let unread = trace.reply.frames.iter().filter(|frame| frame.kind == FrameKind::Other).count();
+    match unread > MOST_EMPTY_EVENTS && trace.reply.content().next().is_none() {
+        true => format!(
+            " Its {unread} events hold no output as {} defines it; they may be another API's.",
+            trace.setup.api
+        ),
+        false => String::new(),
     }
 }
 
@@ -227,3 +252,6 @@ fn silence_ms(trace: &Trace) -> f64 {
     let last = trace.reply.content().next_back().map(|(_, frame)| frame.mark.read);
     trace.end.mark.read.ms_since(last.or(trace.request_written).unwrap_or(trace.started))
 }
+
+/// More than any API sends around an empty answer.
+const MOST_EMPTY_EVENTS: usize = 10;

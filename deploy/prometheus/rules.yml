@@ -1,0 +1,134 @@
+# Recording and alert rules for probe-agent. The windows suit one probe a minute.
+groups:
+  - name: probe-agent.record
+    rules:
+      # Traffic
+      - record: target:relay_probes:rate30m
+        expr: sum by (instance, target) (rate(relay_probes_total[30m]))
+      - record: target:relay_scored_failures:increase30m
+        expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame!~"config|probe_host"}[30m]))
+      - record: target:relay_scored_probes:increase30m
+        expr: |
+          target:relay_scored_failures:increase30m
+          + sum by (instance, target) (increase(relay_first_try_successes_total[30m]))
+
+      # Errors
+      - record: target:relay_first_try_failures:ratio30m
+        expr: target:relay_scored_failures:increase30m / (target:relay_scored_probes:increase30m > 0)
+      - record: target:relay_interruptions:ratio1h
+        expr: |
+          sum by (instance, target) (increase(relay_interruptions_total[1h]))
+          / (sum by (instance, target) (increase(relay_streams_total[1h])) > 0)
+      - record: target:relay_recoveries:ratio1h
+        expr: |
+          sum by (instance, target) (increase(relay_recoveries_total[1h]))
+          / (sum by (instance, target) (increase(relay_retryable_probes_total[1h])) > 0)
+      - record: target:relay_parse_successes:ratio1h
+        expr: |
+          sum by (instance, target) (increase(relay_parse_successes_total[1h]))
+          / (sum by (instance, target) (increase(relay_ok_responses_total[1h])) > 0)
+
+      # Latency. `>= 0` drops the NaN of a window without samples, which would poison the averages.
+      - record: target:relay_first_token_seconds:p50_30m
+        expr: histogram_quantile(0.5, sum by (instance, target, le) (rate(relay_first_token_seconds_bucket[30m]))) >= 0
+      - record: target:relay_first_token_seconds:p95_30m
+        expr: histogram_quantile(0.95, sum by (instance, target, le) (rate(relay_first_token_seconds_bucket[30m]))) >= 0
+      - record: target_part:relay_jitter_seconds:mean30m
+        expr: |
+          sum by (instance, target, part) (rate(relay_jitter_seconds_sum[30m]))
+          / (sum by (instance, target, part) (rate(relay_jitter_seconds_count[30m])) > 0)
+
+      # Smoothed, for trends
+      - record: target:relay_first_token_seconds:p95_smoothed3h
+        expr: avg_over_time(target:relay_first_token_seconds:p95_30m[3h])
+      - record: target:relay_first_try_failures:smoothed3h
+        expr: avg_over_time(target:relay_first_try_failures:ratio30m[3h])
+
+      # Saturation
+      - record: instance:probe_agent_local_delay_seconds:p95_30m
+        expr: histogram_quantile(0.95, sum by (instance, le) (rate(probe_agent_local_delay_seconds_bucket[30m]))) >= 0
+
+  - name: probe-agent.relays
+    rules:
+      - alert: RelayFirstTokenSlow
+        expr: target:relay_first_token_seconds:p95_30m > on (instance, target) relay_first_token_target_seconds
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "P95 first token of {{ $labels.target }} is over its target"
+          probes: "http://{{ $labels.instance }}/probes"
+      - alert: RelayFailing
+        expr: target:relay_first_try_failures:ratio30m > 0.1 and target:relay_scored_failures:increase30m > 2.5
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 10% of first tries to {{ $labels.target }} fail"
+          probes: "http://{{ $labels.instance }}/probes"
+      - alert: RelayInterruptingStreams
+        expr: |
+          target:relay_interruptions:ratio1h > 0.02
+          and sum by (instance, target) (increase(relay_interruptions_total[1h])) > 1.5
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 2% of streams from {{ $labels.target }} are cut, dropped or stalled"
+          probes: "http://{{ $labels.instance }}/probes"
+      - alert: RelayRateLimiting
+        expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame="account_pool"}[30m])) > 2.5
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The account pool of {{ $labels.target }} is saturated"
+      - alert: RelayCertificateExpiring
+        expr: max by (instance, target) (relay_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of {{ $labels.target }} expires within two days"
+
+  - name: probe-agent.agents
+    rules:
+      - alert: ProbeQuiet
+        expr: |
+          max by (instance, target) (time() - relay_last_probe_timestamp_seconds - 3 * relay_probe_interval_seconds) > 300
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No probe of {{ $labels.target }} has ended for three intervals and five minutes"
+      - alert: ProbeAgentDown
+        expr: max by (instance) (up == 0 and on (job, instance) last_over_time(probe_agent_start_time_seconds[7d]))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The agent at {{ $labels.instance }} cannot be scraped"
+      - alert: ProbeMisconfigured
+        expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame=~"config|probe_host"}[30m])) > 2.5
+        labels: { severity: warning }
+        annotations:
+          summary: "Probes of {{ $labels.target }} fail through our own key, settings or host, and are not scored"
+      - alert: ProbesSkipped
+        expr: sum by (instance, target, reason) (increase(relay_skipped_probes_total[1h])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Probes of {{ $labels.target }} are being skipped: {{ $labels.reason }}"
+      - alert: ProbeAgentOverloaded
+        expr: |
+          instance:probe_agent_local_delay_seconds:p95_30m > 0.5
+          or sum by (instance) (increase(probe_agent_lost_kernel_events_total[30m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The agent at {{ $labels.instance }} reads late or loses kernel events"
+      - alert: ProbeAgentLosingHistory
+        expr: |
+          sum by (instance) (increase(probe_agent_store_errors_total[30m]) + increase(probe_agent_evicted_records_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The agent at {{ $labels.instance }} cannot keep its records: check its disk and max_size"
+      - alert: ProbeAgentBadConfig
+        expr: min by (instance) (probe_agent_config_reload_ok) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The agent at {{ $labels.instance }} refused its new config and runs the old one"

@@ -1,0 +1,41 @@
+//! `probe-agent export`
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::store::{Store, unpack};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that holds the history
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Only from this time on: 7d, 2026-03-01, or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = super::moment)]
+    since: Option<Timestamp>,
+    /// Add each record's traces, where they were kept, so that `explain` works after an import
+    #[arg(long)]
+    traces: bool,
+}
+
+pub fn run(args: &Args) -> Result<bool> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        id: String,
+    }
+
+    let store = Store::open(&args.data_dir)?;
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    store.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
+        let traces = if args.traces { store.traces(&serde_json::from_str::<Named>(json)?.id)? } else { None };
+        Ok(match traces.zip(json.strip_suffix('}')) {
+            Some((traces, fields)) => writeln!(out, "{fields},\"traces\":{}}}", unpack(&traces)?),
+            None => writeln!(out, "{json}"),
+        }?)
+    })?;
+    out.flush()?;
+    Ok(true)
+}

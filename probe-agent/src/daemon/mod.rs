@@ -1,0 +1,122 @@
+//! The life of `run`: start, reload, stop.
+
+mod account;
+mod agent;
+mod server;
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use prometheus_client::registry::Registry;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::agent::Agent;
+use self::server::Site;
+use crate::config::{Config, Fixed, KernelUse};
+use crate::kernel::{Attached, Kernel, privileges};
+use crate::metrics::{AgentMetrics, RelayMetrics};
+use crate::store::writer::Writer;
+use crate::store::{self, Store};
+
+pub fn run(path: &Path, config: Config) -> Result<()> {
+    let fixed = config.fixed.clone();
+    let attached = attach(fixed.kernel)?;
+    let (store, _lock) = open_store(&fixed.data_dir)?;
+    let listener =
+        TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
+    let can = |path: &Path, access: Access| {
+        accessat(CWD, path, access, AtFlags::EACCESS) != Err(rustix::io::Errno::ACCESS)
+    };
+    privileges::drop_all(attached.is_some(), || {
+        can(&fixed.data_dir, Access::WRITE_OK) && Config::load(path).is_ok()
+    })?;
+
+    let mut registry = Registry::default();
+    let (relays, own) = (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry));
+    own.kernel_attached.set(attached.is_some().into());
+    own.reload_ok.set(1);
+    let site = Arc::new(Site { registry, heartbeat: own.heartbeat.clone(), ready: AtomicBool::new(false) });
+    let writer = Writer::start(fixed.data_dir.clone(), store, own.store.clone())?;
+    let kernel = attached.map(Attached::start).transpose()?;
+    let agent = Rc::new(Agent { kernel, relays, own, writer, accounts: Default::default() });
+
+    crate::command::block_on(async {
+        let (mut hangup, mut terminate, mut interrupt) = (
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
+        let mut _probing = agent.apply(config);
+        tracing::info!(listen = %listener.local_addr()?, data_dir = %fixed.data_dir.display(), kernel = agent.kernel.is_some(), "started");
+        site.ready.store(true, Ordering::Relaxed);
+        server::start(listener, site.clone())?;
+        loop {
+            tokio::select! {
+                () = tokio::time::sleep(REFRESH_EVERY) => agent.refresh(),
+                _ = hangup.recv() => {
+                    let reloaded = reload(path, &fixed).map(|config| _probing = agent.apply(config));
+                    agent.own.reload_ok.set(reloaded.is_ok().into());
+                    match reloaded {
+                        Ok(()) => tracing::info!("reloaded"),
+                        Err(error) => tracing::error!(error = format!("{error:#}"), "cannot reload; keeping the old config"),
+                    }
+                }
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+        site.ready.store(false, Ordering::Relaxed);
+        anyhow::Ok(())
+    })??;
+
+    // Probes under way have just been dropped. Our stopping is no fault of a relay's, so they leave no record.
+    let abandoned = agent.own.in_flight.get();
+    if let Some(agent) = Rc::into_inner(agent) {
+        // Failed writes were logged and counted when they happened.
+        let _ = agent.writer.finish();
+    }
+    tracing::info!(abandoned, "stopped");
+    Ok(())
+}
+
+fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
+    match (wanted, (wanted != KernelUse::Off).then(Kernel::attach).transpose()) {
+        (KernelUse::Required, Err(error)) => {
+            bail!(
+                "cannot start without eBPF: {error:#}. To run on the userspace clock instead, set kernel = \"optional\""
+            )
+        }
+        (_, attached) => Ok(attached.unwrap_or_else(|error| {
+            tracing::warn!(error = format!("{error:#}"), "no kernel timing");
+            None
+        })),
+    }
+}
+
+/// The lock keeps a second agent from spending the same budgets. A full disk is no reason not to start.
+fn open_store(folder: &Path) -> Result<(Option<Store>, Option<File>)> {
+    let store = match Store::create(folder) {
+        Err(error) if store::is_disk_full(&error, folder) => None,
+        store => Some(store?),
+    };
+    let lock = File::open(folder).ok();
+    let is_taken =
+        lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)));
+    ensure!(!is_taken, "another `probe-agent run` is using {}", folder.display());
+    Ok((store, lock))
+}
+
+fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
+    let config = Config::load(path)?;
+    ensure!(config.fixed == *fixed, "only a restart can change listen, data_dir or kernel");
+    Ok(config)
+}
+
+const REFRESH_EVERY: Duration = Duration::from_secs(1);

@@ -1,0 +1,89 @@
+//! Prometheus metrics. `docs/metrics.md` lists them.
+
+mod family;
+mod relay;
+mod tcp;
+
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+pub use self::relay::RelayMetrics;
+use crate::probe::Probe;
+use crate::store::writer::Health;
+
+/// What the agent says of itself.
+pub struct AgentMetrics {
+    pub kernel_attached: Gauge,
+    pub marked_sockets: Gauge,
+    pub in_flight: Gauge,
+    pub reload_ok: Gauge,
+    pub heartbeat: Gauge<f64, AtomicU64>,
+    pub store: Health,
+    lost_events: Counter,
+    local_delay: Histogram,
+}
+
+impl AgentMetrics {
+    pub fn new(registry: &mut Registry) -> Self {
+        let all = registry.sub_registry_with_prefix("probe_agent");
+        let local_delay = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
+        all.register(
+            "local_delay_seconds",
+            "The longest that each probe's frames waited to be read",
+            local_delay.clone(),
+        );
+        add::<Gauge<f64, AtomicU64>>(all, "start_time_seconds", "When the agent started").set(unix_now());
+        Self {
+            kernel_attached: add(all, "kernel_attached", "1 if the eBPF programs are attached"),
+            marked_sockets: add(all, "marked_sockets", "Entries in the kernel's map of our sockets"),
+            in_flight: add(all, "probes_in_flight", "Probes under way"),
+            reload_ok: add(
+                all,
+                "config_reload_ok",
+                "0 if the last reload failed and the old config is in use",
+            ),
+            heartbeat: add(
+                all,
+                "heartbeat_timestamp_seconds",
+                "When the probing thread last showed that it runs",
+            ),
+            store: Health {
+                stored: add(all, "stored_records", "Records committed to the history"),
+                dropped: add(all, "dropped_records", "Records that could not be stored"),
+                evicted: add(all, "evicted_records", "Records deleted early for the size cap"),
+                errors: add(all, "store_errors", "Failed writes to the history"),
+                bytes: add(all, "store_bytes", "Space in use in the history"),
+            },
+            lost_events: add(all, "lost_kernel_events", "Kernel events that did not reach the agent"),
+            local_delay,
+        }
+    }
+
+    pub fn observe(&self, probe: &Probe) {
+        self.lost_events.inc_by(probe.findings().filter_map(|finding| finding.tcp.lost_events).sum());
+        let delays = probe
+            .record
+            .last
+            .frames
+            .iter()
+            .flatten()
+            .filter_map(|frame| Some(frame.read_ms - frame.arrived_ms?));
+        if let Some(longest) = delays.reduce(f64::max) {
+            self.local_delay.observe(longest / 1e3);
+        }
+    }
+}
+
+pub fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+pub fn unix_now() -> f64 {
+    jiff::Timestamp::now().as_millisecond() as f64 / 1e3
+}

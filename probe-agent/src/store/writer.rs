@@ -1,0 +1,168 @@
+//! Stores on a thread of its own, so that a slow or full disk never holds up a probe.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::{Entry, Retention, Store, proven_key};
+
+pub enum Task {
+    Add(Entry),
+    /// A key and its JSON.
+    State(String, String),
+    /// The fingerprint of settings that have completed a probe.
+    Proven(String),
+    Retain(Retention),
+}
+
+#[derive(Clone, Default)]
+pub struct Health {
+    pub stored: Counter,
+    /// Records that could not be stored.
+    pub dropped: Counter,
+    pub evicted: Counter,
+    pub errors: Counter,
+    pub bytes: Gauge,
+}
+
+pub struct Writer {
+    tasks: SyncSender<Task>,
+    thread: JoinHandle<Result<()>>,
+    health: Health,
+    /// Waits for room in the queue rather than drop a record.
+    patient: bool,
+}
+
+impl Writer {
+    /// For `run`. Without a `store` it keeps trying to open one.
+    pub fn start(folder: PathBuf, store: Option<Store>, health: Health) -> Result<Self> {
+        let (tasks, queue) = sync_channel(QUEUE);
+        let worker = Worker {
+            folder,
+            store,
+            health: health.clone(),
+            retention: None,
+            failure: None,
+            complained: None,
+        };
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || worker.run(&queue))?;
+        Ok(Self { tasks, thread, health, patient: false })
+    }
+
+    /// For `check`, which deletes nothing.
+    pub fn keeping_all(store: Store) -> Result<Self> {
+        Ok(Self { patient: true, ..Self::start(store.folder.clone(), Some(store), Health::default())? })
+    }
+
+    pub fn submit(&self, task: Task) {
+        let is_record = matches!(task, Task::Add(_));
+        let queued =
+            if self.patient { self.tasks.send(task).is_ok() } else { self.tasks.try_send(task).is_ok() };
+        if !queued {
+            self.health.errors.inc();
+            self.health.dropped.inc_by(is_record.into());
+        }
+    }
+
+    /// Stores what is queued. The error is the last that cost a record.
+    pub fn finish(self) -> Result<()> {
+        drop(self.tasks);
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the store's thread failed"))?
+            .context("records were not stored")
+    }
+}
+
+struct Worker {
+    folder: PathBuf,
+    store: Option<Store>,
+    health: Health,
+    retention: Option<Retention>,
+    failure: Option<anyhow::Error>,
+    complained: Option<Instant>,
+}
+
+impl Worker {
+    fn run(mut self, queue: &Receiver<Task>) -> Result<()> {
+        let mut next_prune = Instant::now() + PRUNE_EVERY;
+        loop {
+            match queue.recv_timeout(next_prune.saturating_duration_since(Instant::now())) {
+                Ok(first) => self.write(std::iter::once(first).chain(queue.try_iter().take(BATCH)).collect()),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.failure.map_or(Ok(()), Err),
+            }
+            if Instant::now() >= next_prune {
+                let unfinished = self.prune().inspect_err(|error| self.complain(error)).unwrap_or(false);
+                next_prune = Instant::now() + if unfinished { Duration::ZERO } else { PRUNE_EVERY };
+            }
+        }
+    }
+
+    fn write(&mut self, tasks: Vec<Task>) {
+        let mut ids = Vec::new();
+        for task in &tasks {
+            match task {
+                Task::Add(entry) => ids.push(&entry.id),
+                Task::Retain(retention) => self.retention = Some(*retention),
+                Task::State(..) | Task::Proven(_) => {}
+            }
+        }
+        match self.try_write(&tasks) {
+            Ok(()) => {
+                self.health.stored.inc_by(ids.len() as u64);
+                ids.iter().for_each(|id| tracing::debug!(id, "stored"));
+            }
+            Err(error) => {
+                self.health.dropped.inc_by(ids.len() as u64);
+                self.complain(&error);
+                self.failure = Some(error);
+            }
+        }
+    }
+
+    fn try_write(&mut self, tasks: &[Task]) -> Result<()> {
+        let store = match &mut self.store {
+            Some(store) => store,
+            none => none.insert(Store::create(&self.folder)?),
+        };
+        let batch = store.batch()?;
+        for task in tasks {
+            match task {
+                Task::Add(entry) => drop(batch.add(entry)?),
+                Task::State(key, json) => batch.set_state(key, json)?,
+                Task::Proven(fingerprint) => batch.set_state(&proven_key(fingerprint), "true")?,
+                Task::Retain(_) => {}
+            }
+        }
+        batch.commit()
+    }
+
+    fn prune(&mut self) -> Result<bool> {
+        let (Some(store), Some(retention)) = (&mut self.store, self.retention) else { return Ok(false) };
+        let pruned = store.prune(retention, Timestamp::now())?;
+        self.health.evicted.inc_by(pruned.evicted);
+        self.health.bytes.set(store.bytes_used()? as i64);
+        Ok(pruned.unfinished)
+    }
+
+    fn complain(&mut self, error: &anyhow::Error) {
+        self.health.errors.inc();
+        if self.complained.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
+            self.complained = Some(Instant::now());
+            tracing::error!(error = format!("{error:#}"), "cannot write the history; probing goes on");
+        }
+    }
+}
+
+/// Two of the largest bursts.
+const QUEUE: usize = 8192;
+const BATCH: usize = 500;
+const PRUNE_EVERY: Duration = Duration::from_secs(2);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(60);

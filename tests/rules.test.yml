@@ -1,0 +1,122 @@
+# For `promtool test rules`, beside a copy of deploy/prometheus/.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a slow first token alerts, and a fast one does not
+    interval: 1m
+    input_series:
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="slow",le="1.5"}', values: 0+8x60 }
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="slow",le="2.0"}', values: 0+10x60 }
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="slow",le="+Inf"}', values: 0+10x60 }
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="fast",le="1.5"}', values: 0+97x60 }
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="fast",le="2.0"}', values: 0+100x60 }
+      - { series: 'relay_first_token_seconds_bucket{instance="vm",target="fast",le="+Inf"}', values: 0+100x60 }
+      - { series: 'relay_first_token_target_seconds{instance="vm",target="slow"}', values: 1.5x60 }
+      - { series: 'relay_first_token_target_seconds{instance="vm",target="fast"}', values: 1.5x60 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: RelayFirstTokenSlow }
+      - eval_time: 40m
+        alertname: RelayFirstTokenSlow
+        exp_alerts:
+          - exp_labels: { instance: vm, target: slow, severity: warning }
+            exp_annotations: { summary: P95 first token of slow is over its target, probes: "http://vm/probes" }
+
+  - name: the relay's failures alert on the relay, and ours on us
+    interval: 1m
+    input_series:
+      - { series: 'relay_first_try_successes_total{instance="vm",target="pool"}', values: 0+1x60 }
+      - { series: 'relay_first_try_failures_total{instance="vm",target="pool",blame="account_pool"}', values: 0+1x60 }
+      - { series: 'relay_first_try_successes_total{instance="vm",target="typo"}', values: 0x60 }
+      - { series: 'relay_first_try_failures_total{instance="vm",target="typo",blame="gateway"}', values: 0x60 }
+      - { series: 'relay_first_try_failures_total{instance="vm",target="typo",blame="config"}', values: 0+1x60 }
+    promql_expr_test:
+      - expr: target:relay_first_try_failures:smoothed3h
+        eval_time: 50m
+        exp_samples: [{ labels: 'target:relay_first_try_failures:smoothed3h{instance="vm",target="pool"}', value: 0.5 }]
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RelayFailing
+        exp_alerts:
+          - exp_labels: { instance: vm, target: pool, severity: critical }
+            exp_annotations: { summary: Over 10% of first tries to pool fail, probes: "http://vm/probes" }
+      - eval_time: 20m
+        alertname: RelayRateLimiting
+        exp_alerts:
+          - exp_labels: { instance: vm, target: pool, severity: warning }
+            exp_annotations: { summary: The account pool of pool is saturated }
+      - eval_time: 20m
+        alertname: ProbeMisconfigured
+        exp_alerts:
+          - exp_labels: { instance: vm, target: typo, severity: warning }
+            exp_annotations: { summary: "Probes of typo fail through our own key, settings or host, and are not scored" }
+
+  - name: two interruptions in an hour alert, and one does not
+    interval: 1m
+    input_series:
+      - { series: 'relay_streams_total{instance="vm",target="a"}', values: 0+1x90 }
+      - { series: 'relay_interruptions_total{instance="vm",target="a"}', values: 0x20 1x40 2x30 }
+    alert_rule_test:
+      - { eval_time: 30m, alertname: RelayInterruptingStreams }
+      - eval_time: 70m
+        alertname: RelayInterruptingStreams
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, severity: critical }
+            exp_annotations: { summary: "Over 2% of streams from a are cut, dropped or stalled", probes: "http://vm/probes" }
+
+  - name: a quiet probe, and then a dead agent
+    interval: 1m
+    input_series:
+      - { series: 'relay_last_probe_timestamp_seconds{instance="vm",target="a"}', values: 0+60x10 600x20 }
+      - { series: 'relay_probe_interval_seconds{instance="vm",target="a"}', values: 60x30 }
+      - { series: 'probe_agent_start_time_seconds{instance="vm",job="probe"}', values: 0x30 }
+      - { series: 'up{instance="vm",job="probe"}', values: 1x30 0x30 }
+      - { series: 'up{instance="db",job="other"}', values: 0x60 }
+    alert_rule_test:
+      - { eval_time: 15m, alertname: ProbeQuiet }
+      - eval_time: 25m
+        alertname: ProbeQuiet
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, severity: critical }
+            exp_annotations: { summary: No probe of a has ended for three intervals and five minutes }
+      - eval_time: 50m
+        alertname: ProbeAgentDown
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: critical }
+            exp_annotations: { summary: The agent at vm cannot be scraped }
+
+  - name: the agent's own troubles
+    interval: 1m
+    input_series:
+      - { series: 'probe_agent_store_errors_total{instance="vm"}', values: 0x30 1+1x60 }
+      - { series: 'probe_agent_evicted_records_total{instance="vm"}', values: 0x90 }
+      - { series: 'probe_agent_lost_kernel_events_total{instance="vm"}', values: 0x30 9x60 }
+      - { series: 'probe_agent_config_reload_ok{instance="vm"}', values: 1x30 0x60 }
+      - { series: 'relay_skipped_probes_total{instance="vm",target="a",reason="budget"}', values: 0+1x90 }
+      - { series: 'relay_certificate_expiry_timestamp_seconds{instance="vm",target="a"}', values: 86400x90 }
+    alert_rule_test:
+      - { eval_time: 25m, alertname: ProbeAgentLosingHistory }
+      - eval_time: 50m
+        alertname: ProbeAgentLosingHistory
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: warning }
+            exp_annotations: { summary: "The agent at vm cannot keep its records: check its disk and max_size" }
+      - eval_time: 50m
+        alertname: ProbeAgentOverloaded
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: warning }
+            exp_annotations: { summary: The agent at vm reads late or loses kernel events }
+      - eval_time: 50m
+        alertname: ProbeAgentBadConfig
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: warning }
+            exp_annotations: { summary: The agent at vm refused its new config and runs the old one }
+      - eval_time: 50m
+        alertname: ProbesSkipped
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, reason: budget, severity: warning }
+            exp_annotations: { summary: "Probes of a are being skipped: budget" }
+      - eval_time: 70m
+        alertname: RelayCertificateExpiring
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, severity: warning }
+            exp_annotations: { summary: The certificate of a expires within two days }
