@@ -130,8 +130,9 @@ fn our_own_cap_is_recognised_in_every_api() {
         let closing =
             answer.closing_after(40).replace("end_turn", "max_tokens").replace("STOP", "MAX_TOKENS");
         let incomplete = r#""incomplete_details":{"reason":"max_output_tokens"},"status":"incomplete""#;
-        let closing =
-            closing.replace(r#""status":"completed""#, incomplete).replace(".completed", ".incomplete");
+        let closing = closing
+            .replace(r#""status":"completed","usage""#, &format!("{incomplete},\"usage\""))
+            .replace(".completed", ".incomplete");
         answer.begin().send(answer.frames[..40].concat()).send(closing)
     });
     for api in ["openai-responses", "anthropic", "gemini"] {

@@ -24,7 +24,9 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
     let setup = Setup { server: Server { plaintext: true, ..Server::default() }, ..Setup::default() };
     let rig = Rig::raw(setup, |request| {
         // LiteLLM turns some prompts into lists of parts.
-        let prompt = request.body["messages"].to_string() + &request.body["input"].to_string();
+        let prompt = request.body["messages"].to_string()
+            + &request.body["input"].to_string()
+            + &request.body["contents"].to_string();
         let answer =
             Answer::to(&probe_lab::Request { body: serde_json::json!({"input": prompt}), ..request.clone() });
         match request.body["model"] == "dying" {

@@ -18,6 +18,8 @@ fn the_package_installs_and_its_binary_runs_the_demo() {
         zgrep -c idle /usr/share/man/man1/probe-agent-check.1.gz
         bash -c '. /usr/share/bash-completion/completions/probe-agent; complete -p probe-agent'
         probe-agent demo
+        test -s probe-demo/explain.html
+        test -s probe-demo/report.html
         dpkg --purge probe-agent";
     let run = rig.run(rig.command("unshare").args(["--mount", "sh", "-ec", script, "sh", &deb]));
     assert_eq!(run.shows("The config is valid").shows("8 of 8 found as injected").code, 0, "{}", run.stderr);

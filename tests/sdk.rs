@@ -4,11 +4,7 @@ use probe_lab::{Answer, Lab};
 use serde_json::Value;
 
 use crate::field_cases::CASES;
-use crate::support::{Rig, Turn, quick};
-
-pub fn python() -> String {
-    std::env::var("SDK_PYTHON").expect("SDK_PYTHON is not set: run `cargo xtask test`")
-}
+use crate::support::{Rig, Turn, python, quick};
 
 #[test]
 fn the_record_says_exactly_when_the_official_sdk_raises() {

@@ -4,8 +4,11 @@ mod clock;
 mod command;
 mod config;
 mod daemon;
+mod dossier;
 mod kernel;
+mod logging;
 mod metrics;
+mod page;
 mod probe;
 mod store;
 mod target;
@@ -26,6 +29,10 @@ enum Cli {
     Check(Box<command::check::Args>),
     /// Probe on a schedule, keep the history, and serve metrics
     Run(command::run::Args),
+    /// Show why a stored probe went as it did, or list the bad ones
+    Explain(command::explain::Args),
+    /// Rank the relays in the history
+    Report(Box<command::report::Args>),
     /// Print stored records as JSON Lines
     Export(command::export::Args),
     /// Store records from JSON Lines, as export and check --json print them
@@ -46,12 +53,14 @@ fn main() -> ExitCode {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     match &cli {
         Cli::Run(args) => args.log.start(),
-        _ => command::Log::default().start(),
+        _ => logging::Log::default().start(),
     }
 
     let result = match cli {
         Cli::Check(args) => command::check::run(*args),
         Cli::Run(args) => command::run::run(&args),
+        Cli::Explain(args) => command::explain::run(&args),
+        Cli::Report(args) => command::report::run(&args),
         Cli::Export(args) => command::export::run(&args),
         Cli::Import(args) => command::import::run(&args),
         Cli::Generate { folder } => command::generate::run(<Cli as clap::CommandFactory>::command(), &folder),

@@ -30,6 +30,8 @@ pub struct Record {
     /// The target that reaches the same model without a relay.
     pub baseline: Option<String>,
     pub price: Option<Price>,
+    /// Equal for targets that send the same prompt.
+    pub prompt_bytes: Option<u64>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.

@@ -64,9 +64,9 @@ impl Answer {
     pub fn token(&self, text: &str) -> String {
         match self.api {
             Api::Chat => self.chunk(json!({"content": text}), Value::Null),
-            Api::Responses => {
-                named(json!({"type": "response.output_text.delta", "output_index": 0, "delta": text}))
-            }
+            Api::Responses => named(
+                json!({"type": "response.output_text.delta", "item_id": "msg", "output_index": 0, "content_index": 0, "delta": text}),
+            ),
             Api::Anthropic => named(
                 json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
             ),
@@ -90,13 +90,12 @@ impl Answer {
                 self.chunk(json!({}), "stop".into()) + &data(&json!({"choices": [], "usage": usage})) + DONE
             }
             Api::Responses => {
-                let text = json!({"type": "output_text", "text": self.tokens.iter().take(tokens).cloned().collect::<String>()});
-                named(json!({"type": "response.completed", "response": {
-                    "status": "completed",
-                    "error": null,
-                    "output": [{"type": "message", "role": "assistant", "content": [text]}],
-                    "usage": {"input_tokens": prompt, "output_tokens": tokens},
-                }}))
+                let text: String = self.tokens.iter().take(tokens).cloned().collect();
+                let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+                let mut response = self.response("completed");
+                response["output"] = json!([{"type": "message", "id": "msg", "status": "completed", "role": "assistant", "content": content}]);
+                response["usage"] = json!({"input_tokens": prompt, "output_tokens": tokens, "total_tokens": prompt + tokens});
+                named(json!({"type": "response.completed", "response": response}))
             }
             Api::Anthropic => [
                 json!({"type": "content_block_stop", "index": 0}),
@@ -123,12 +122,16 @@ impl Answer {
         }))
     }
 
+    fn response(&self, status: &str) -> Value {
+        json!({"id": "resp", "object": "response", "created_at": 1, "model": self.model, "status": status, "error": null, "output": []})
+    }
+
     fn open(&self) -> String {
         match self.api {
             Api::Chat => self.chunk(json!({"role": "assistant", "content": ""}), Value::Null),
-            Api::Responses => named(
-                json!({"type": "response.created", "response": {"model": self.model, "status": "in_progress"}}),
-            ),
+            Api::Responses => {
+                named(json!({"type": "response.created", "response": self.response("in_progress")}))
+            }
             Api::Anthropic => {
                 let usage = json!({"input_tokens": self.prompt_tokens, "output_tokens": 1});
                 let message =

@@ -5,6 +5,7 @@
 
 pub mod answer;
 pub mod link;
+pub mod market;
 pub mod namespace;
 pub mod pki;
 pub mod relay;

@@ -116,6 +116,18 @@ pub const SILENT_DROP: Scenario = Scenario {
     ..HEALTHY
 };
 
+/// Two stalls that look alike from userspace. It is for the demo's page, and is not in [`ALL`].
+pub const OUTAGE_AND_PAUSE: Scenario = Scenario {
+    name: "two-stalls",
+    injected: "a 1.2 s outage, then a 1.3 s model pause",
+    jitter_source: None,
+    script: |answer| {
+        let outage = opening(answer, 12).inject(Fault::Outage(ms(1200))).paced(&answer.frames[12..66], GAP);
+        outage.wait(ms(1300)).paced(&answer.frames[66..], GAP).send(answer.closing())
+    },
+    ..HEALTHY
+};
+
 /// The time between tokens.
 pub const GAP: Duration = ms(40);
 /// The time to the first token, less the round trip.

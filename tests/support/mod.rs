@@ -1,6 +1,7 @@
 //! A lab, and the agent run inside it.
 
 pub mod agent;
+pub mod browser;
 pub mod servers;
 
 use std::io::Read;
@@ -102,6 +103,11 @@ impl Rig {
     pub fn probe(&self, args: &[&str]) -> Record {
         self.probe_url(&self.lab.url(), args)
     }
+}
+
+/// A Python that has the official SDKs and Playwright.
+pub fn python() -> String {
+    std::env::var("SDK_PYTHON").expect("SDK_PYTHON is not set: run `cargo xtask test`")
 }
 
 /// A link with no delay, for tests that measure no time.

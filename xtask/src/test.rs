@@ -11,6 +11,7 @@ use crate::host::Host;
 pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     host.install(PACKAGES)?;
     let python: PathBuf = host.python("sdk")?.join("python");
+    install_chromium(host, &python)?;
     cmd!(host.sh, "cargo test --locked --lib -- {filters...}").run()?;
     cmd!(host.sh, "cargo build --locked --test e2e").run()?;
     let deb: PathBuf =
@@ -18,6 +19,18 @@ pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     Ok(end_to_end(host, &[("SDK_PYTHON", &python), ("DEB", &deb)])
         .arg("--test-threads=4")
         .args(filters)
+        .run()?)
+}
+
+/// Ubuntu's own Chromium is a snap, which needs a system service, so there Playwright brings one.
+fn install_chromium(host: &Host, python: &Path) -> Result<()> {
+    if !host.sh.read_file("/etc/os-release")?.to_lowercase().contains("ubuntu") {
+        return host.install(&["chromium", "fonts-dejavu-core"]);
+    }
+    eprintln!("Installing Chromium and its libraries with Playwright, if they are missing");
+    Ok(host
+        .as_root(python)
+        .args(["-m", "playwright", "install", "--with-deps", "--only-shell", "chromium"])
         .run()?)
 }
 
@@ -31,4 +44,4 @@ pub fn end_to_end<'a>(host: &'a Host, variables: &[(&str, &Path)]) -> Cmd<'a> {
 
 /// The real programs that the end-to-end tests start.
 pub const PACKAGES: &[&str] =
-    &["nginx", "haproxy", "prometheus", "systemd", "tcpdump", "util-linux", "bsdutils"];
+    &["nginx", "haproxy", "prometheus", "systemd", "tcpdump", "tzdata", "util-linux", "bsdutils"];

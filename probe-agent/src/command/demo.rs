@@ -1,25 +1,35 @@
 //! `probe-agent demo`
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use probe_lab::Setup;
+use futures_util::future::join_all;
+use probe_core::record::{Price, Record};
+use probe_core::report::{Report, Samples};
+use probe_lab::market::{self, VENDORS, Vendor};
 use probe_lab::scenario::{self, Scenario};
+use probe_lab::{Lab, Setup};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::report::Query;
+use crate::dossier::Dossier;
 use crate::kernel::Kernel;
 use crate::probe::{self, Probe};
 use crate::target::options::Period;
 use crate::target::{Options, Target, trust};
-use crate::view;
+use crate::{page, view};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print one JSON record a line, and nothing else
+    /// Print one JSON record a line for the faults, and nothing else
     #[arg(long)]
     json: bool,
+    /// Where to write the two pages
+    #[arg(long, value_name = "DIR", default_value = "probe-demo", conflicts_with = "json")]
+    out: PathBuf,
 }
 
 pub fn run(args: &Args) -> Result<bool> {
@@ -57,24 +67,87 @@ pub fn run(args: &Args) -> Result<bool> {
     let rows: Vec<_> = results.iter().map(|(scenario, probe)| (scenario, &probe.record)).collect();
     if !args.json {
         write!(out, "{}", view::demo::table(&rows))?;
+        writeln!(
+            out,
+            "\nNow probing a provider and three relays {PROBES} times each, and one stream through an outage…"
+        )?;
+        write_pages(&args.out, &kernel, &mut out)?;
     }
     Ok(rows.iter().all(|(scenario, record)| view::demo::is_right(scenario, record)))
 }
 
 fn play(scenario: Scenario, kernel: &Arc<Kernel>) -> Result<Probe> {
     let lab = scenario.start(Setup::default())?;
+    lab.client.run(|| super::block_on(probe::run(&target(&lab, scenario.name)?, Some(kernel), &|_| {})))
+}
+
+fn target(lab: &Lab, name: &str) -> Result<Target> {
     let options = Options { no_key: true, idle_timeout: Some(Period(IDLE_TIMEOUT)), ..Options::default() };
+    Target::trusting(
+        trust::parse_pem(&lab.pki.ca)?,
+        Some(name),
+        &format!("{}/{name}", lab.url()),
+        "lab-model",
+        &options,
+    )
+}
+
+fn write_pages(folder: &Path, kernel: &Arc<Kernel>, out: &mut impl Write) -> Result<()> {
+    let (outage, records) = std::thread::scope(|scope| {
+        let outage = scope.spawn(|| play(scenario::OUTAGE_AND_PAUSE, kernel));
+        let records = survey(kernel);
+        (outage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), records)
+    });
+    let mut samples = Samples::default();
+    for record in records? {
+        samples.add(&serde_json::to_string(&record)?)?;
+    }
+    let settings = Query::from_pairs(std::iter::empty())?.settings()?;
+    let report = Report::new(samples, &settings);
+    let Probe { record, traces, .. } = outage?;
+    let dossier = Dossier::new(record, &traces, None)?;
+    write!(out, "\n{}\n", view::report::rankings(&report))?;
+
+    let is_new = !folder.exists();
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make {}; choose another folder with --out", folder.display()))?;
+    let (explain, ranking) = (folder.join("explain.html"), folder.join("report.html"));
+    super::save(&explain, &page::explain::render(&dossier))?;
+    super::save(&ranking, &page::report::render(&report, &settings.zone, false))?;
+    // Under sudo, what is new belongs to the person who asked.
+    let owner = |name: &str| std::env::var(name).ok()?.parse().ok();
+    for path in [folder, &explain, &ranking].into_iter().filter(|_| is_new) {
+        std::os::unix::fs::lchown(path, owner("SUDO_UID"), owner("SUDO_GID"))?;
+    }
+    Ok(writeln!(
+        out,
+        "Why a stream stalled:  {}\nWhich relay to buy:    {}",
+        explain.display(),
+        ranking.display()
+    )?)
+}
+
+fn survey(kernel: &Arc<Kernel>) -> Result<Vec<Record>> {
+    let lab = Lab::start(Setup::default(), market::script)?;
+    let one = async |vendor: &Vendor, target: &Target, turn: u32| {
+        tokio::time::sleep(SPACING * turn).await;
+        let mut record = probe::run(target, Some(kernel), &|_| {}).await.record;
+        record.last.frames = None;
+        record.baseline = Some(VENDORS[0].name.into()).filter(|baseline| baseline != vendor.name);
+        record.price = Some(Price { input: vendor.price.0, output: vendor.price.1 });
+        record
+    };
     lab.client.run(|| {
-        let target = Target::trusting(
-            trust::parse_pem(&lab.pki.ca)?,
-            Some(scenario.name),
-            &lab.url(),
-            "lab-model",
-            &options,
-        )?;
-        super::block_on(probe::run(&target, Some(kernel), &|_| {}))
+        let targets: Vec<Target> =
+            VENDORS.iter().map(|vendor| target(&lab, vendor.name)).collect::<Result<_>>()?;
+        let turns = (0..PROBES).flat_map(|turn| {
+            VENDORS.iter().zip(&targets).map(move |(vendor, target)| (vendor, target, turn))
+        });
+        super::block_on(join_all(turns.map(|(vendor, target, turn)| one(vendor, target, turn))))
     })
 }
 
 /// Shorter than the default, so that the silent drop does not keep people waiting.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBES: u32 = 60;
+const SPACING: Duration = Duration::from_millis(100);

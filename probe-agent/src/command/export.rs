@@ -1,18 +1,16 @@
 //! `probe-agent export`
 
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::store::{Store, unpack};
+use crate::store::unpack;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder that holds the history
-    #[arg(long, value_name = "DIR")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    source: super::Source,
     /// Only from this time on: 7d, 2026-03-01, or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = super::moment)]
     since: Option<Timestamp>,
@@ -27,10 +25,10 @@ pub fn run(args: &Args) -> Result<bool> {
         id: String,
     }
 
-    let store = Store::open(&args.data_dir)?;
+    let (mut records, mut kept) = (args.source.open()?, args.source.open()?);
     let mut out = BufWriter::new(std::io::stdout().lock());
-    store.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
-        let traces = if args.traces { store.traces(&serde_json::from_str::<Named>(json)?.id)? } else { None };
+    records.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
+        let traces = if args.traces { kept.traces(&serde_json::from_str::<Named>(json)?.id)? } else { None };
         Ok(match traces.zip(json.strip_suffix('}')) {
             Some((traces, fields)) => writeln!(out, "{fields},\"traces\":{}}}", unpack(&traces)?),
             None => writeln!(out, "{json}"),

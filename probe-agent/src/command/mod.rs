@@ -3,22 +3,20 @@
 pub mod check;
 pub mod demo;
 pub mod doctor;
+pub mod explain;
 pub mod export;
 pub mod generate;
 pub mod import;
+pub mod report;
 pub mod run;
 
-use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use jiff::Timestamp;
-use tracing::Level;
-use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::store::Store;
+use crate::store::history::History;
 use crate::target::options::Period;
 
 /// Probes share one thread: they mostly wait, and the kernel holds their timestamps while they do.
@@ -31,44 +29,22 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
     Ok(result)
 }
 
+/// Where the history is.
 #[derive(clap::Args)]
-pub struct Log {
-    /// [default: text on a terminal, else json]
-    #[arg(long, value_name = "FORMAT")]
-    log_format: Option<LogFormat>,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
+pub struct Source {
+    /// The folder that holds the history
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-impl Default for Log {
-    fn default() -> Self {
-        Self { log_format: Some(LogFormat::Text), log_level: Level::WARN }
+impl Source {
+    fn open(&self) -> Result<Box<dyn History>> {
+        Ok(Box::new(Store::open(&self.data_dir)?))
     }
 }
 
-impl Log {
-    pub fn start(&self) {
-        // A log on a full disk must not end the agent.
-        let layer = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_target(false)
-            .log_internal_errors(false);
-        let is_json =
-            self.log_format.map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json);
-        let layer = if is_json { layer.json().flatten_event(true).boxed() } else { layer.boxed() };
-        // The HTTP libraries' own detail could hold a request's headers.
-        let ours = Targets::new()
-            .with_default(Level::WARN.min(self.log_level))
-            .with_target("probe_agent", self.log_level);
-        tracing_subscriber::registry().with(layer.with_filter(ours)).init();
-    }
+fn save(path: &Path, content: &str) -> Result<()> {
+    std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A moment: a time back from now, a date in UTC, or an RFC 3339 timestamp.

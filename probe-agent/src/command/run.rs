@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    pub log: super::Log,
+    pub log: crate::logging::Log,
 }
 
 pub fn run(args: &Args) -> Result<bool> {

@@ -29,6 +29,7 @@ pub struct Config {
 #[derive(Clone, PartialEq)]
 pub struct Fixed {
     pub listen: SocketAddr,
+    pub pages: bool,
     pub data_dir: PathBuf,
     pub kernel: KernelUse,
 }
@@ -54,6 +55,7 @@ impl Config {
         let state_directory = std::env::var_os("STATE_DIRECTORY").map(PathBuf::from);
         let fixed = Fixed {
             listen: root.read("listen", address)?.unwrap_or(LISTEN),
+            pages: root.read("pages", Value::flag)?.unwrap_or(true),
             data_dir: root
                 .read("data_dir", Value::path)?
                 .or(state_directory)

@@ -18,6 +18,7 @@ use crate::config::{Config, Plan};
 use crate::kernel::Kernel;
 use crate::metrics::{AgentMetrics, RelayMetrics, unix_now};
 use crate::probe::{self, Probe};
+use crate::store::history::History;
 use crate::store::writer::{Task, Writer};
 use crate::store::{Entry, Store};
 use crate::target::digest;
@@ -101,7 +102,7 @@ impl Agent {
             account.budget = account.budget.resized(*daily_tokens, now);
         }
 
-        let store = Store::open(&config.fixed.data_dir)?;
+        let mut store = Store::open(&config.fixed.data_dir)?;
         for Plan { target, daily_tokens, .. } in &config.plans {
             target.proven.set(store.is_proven(&target.fingerprint)?);
             if let Some(account) = accounts.get_mut(&target.name).filter(|_| new.contains(&&target.name[..]))

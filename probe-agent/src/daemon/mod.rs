@@ -2,6 +2,7 @@
 
 mod account;
 mod agent;
+mod pages;
 mod server;
 
 use std::fs::File;
@@ -42,7 +43,14 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
     let (relays, own) = (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry));
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
-    let site = Arc::new(Site { registry, heartbeat: own.heartbeat.clone(), ready: AtomicBool::new(false) });
+    let (heartbeat, pages) = (own.heartbeat.clone(), fixed.pages.then(|| fixed.data_dir.clone()));
+    let site = Arc::new(Site {
+        registry,
+        heartbeat,
+        ready: AtomicBool::new(false),
+        pages,
+        making_page: Arc::default(),
+    });
     let writer = Writer::start(fixed.data_dir.clone(), store, own.store.clone())?;
     let kernel = attached.map(Attached::start).transpose()?;
     let agent = Rc::new(Agent { kernel, relays, own, writer, accounts: Default::default() });
@@ -115,7 +123,7 @@ fn open_store(folder: &Path) -> Result<(Option<Store>, Option<File>)> {
 
 fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
     let config = Config::load(path)?;
-    ensure!(config.fixed == *fixed, "only a restart can change listen, data_dir or kernel");
+    ensure!(config.fixed == *fixed, "only a restart can change listen, pages, data_dir or kernel");
     Ok(config)
 }
 

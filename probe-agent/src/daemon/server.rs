@@ -1,6 +1,7 @@
 //! The HTTP endpoints, on a thread of their own.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -16,14 +17,19 @@ use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
+use super::pages;
 use crate::metrics::unix_now;
 
 pub struct Site {
     pub registry: Registry,
     pub heartbeat: Gauge<f64, AtomicU64>,
     pub ready: AtomicBool,
+    /// Where pages come from, unless they are turned off.
+    pub pages: Option<PathBuf>,
+    /// One page is made at a time, because a report can take a hundred megabytes.
+    pub making_page: Arc<Mutex<()>>,
 }
 
 pub type Page = Response<Full<Bytes>>;
@@ -78,6 +84,14 @@ impl Site {
                 check(unix_now() - self.heartbeat.get() < STUCK_SECONDS, "the probing thread is stuck")
             }
             "/readyz" => check(self.ready.load(Ordering::Relaxed), "not probing"),
+            path if let Some(data_dir) = self.pages.clone().filter(|_| pages::is_page(path)) => {
+                let (turn, uri) = (self.making_page.clone().lock_owned().await, request.uri().clone());
+                let made =
+                    tokio::task::spawn_blocking(move || (pages::answer(&data_dir, &uri), turn).0).await;
+                made.unwrap_or_else(|_| {
+                    plain(StatusCode::INTERNAL_SERVER_ERROR, "the page could not be made")
+                })
+            }
             _ => plain(StatusCode::NOT_FOUND, "not found"),
         }
     }

@@ -72,6 +72,7 @@ pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observ
         slot: None,
         baseline: None,
         price: None,
+        prompt_bytes: Some(target.prompt_bytes()),
         elapsed_ms: traces.last().map(|trace| round_ms(trace.end.mark.read.ms_since(started))),
         last,
         attempts,

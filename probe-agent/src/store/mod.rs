@@ -1,5 +1,6 @@
 //! The history: records and traces in one SQLite file.
 
+pub mod history;
 mod retention;
 mod schema;
 pub mod writer;
@@ -70,29 +71,6 @@ impl Store {
 
     pub fn batch(&mut self) -> Result<Batch<'_>> {
         Ok(Batch(self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?))
-    }
-
-    /// Calls `each` with the JSON of the records that started in this time, oldest first.
-    pub fn scan(
-        &self,
-        time: std::ops::Range<Timestamp>,
-        each: &mut dyn FnMut(&str) -> Result<()>,
-    ) -> Result<()> {
-        let query = "SELECT json FROM records WHERE started_ms >= ? AND started_ms < ? ORDER BY started_ms";
-        let mut statement = self.connection.prepare(query)?;
-        let mut rows = statement.query([time.start.as_millisecond(), time.end.as_millisecond()])?;
-        while let Some(row) = rows.next()? {
-            each(row.get_ref(0)?.as_str()?)?;
-        }
-        Ok(())
-    }
-
-    /// The traces of a record, still packed.
-    pub fn traces(&self, id: &str) -> Result<Option<Vec<u8>>> {
-        let mut statement = self
-            .connection
-            .prepare_cached("SELECT data FROM traces JOIN records USING (seq) WHERE id = ?")?;
-        Ok(statement.query_one([id], |row| row.get(0)).optional()?)
     }
 
     pub fn state<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

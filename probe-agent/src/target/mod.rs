@@ -216,6 +216,10 @@ impl Target {
         }
     }
 
+    pub fn prompt_bytes(&self) -> u64 {
+        self.prompt.as_ref().map_or_else(|| Count::from_random(0).prompt().len(), String::len) as u64
+    }
+
     /// What a probe may cost, as far as is known before it.
     pub fn appetite(&self) -> Appetite {
         let question = self.question();

@@ -1,8 +1,11 @@
 //! Text for people. It carries colours, which the output stream drops for pipes and under `NO_COLOR`.
 
 pub mod demo;
+pub mod explain;
+pub mod figures;
 pub mod live;
 pub mod probe;
+pub mod report;
 mod sparkline;
 pub mod style;
 pub mod summary;
@@ -22,10 +25,14 @@ pub fn width() -> usize {
 
 /// A label, and text that wraps beside it.
 pub fn field(label: &str, text: &str) -> String {
-    let first = format!("  {} ", style::DIM.on(format!("{label:<LABEL_WIDTH$}")));
-    let rest = " ".repeat(LABEL_WIDTH + 3);
+    paragraph(&format!("  {} ", style::DIM.on(format!("{label:<LABEL_WIDTH$}"))), text)
+}
+
+/// Text that wraps to hang under the end of `lead`.
+pub fn paragraph(lead: &str, text: &str) -> String {
+    let indent = " ".repeat(textwrap::core::display_width(lead));
     let options =
-        textwrap::Options::new(width()).initial_indent(&first).subsequent_indent(&rest).break_words(false);
+        textwrap::Options::new(width()).initial_indent(lead).subsequent_indent(&indent).break_words(false);
     textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 

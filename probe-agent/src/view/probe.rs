@@ -94,11 +94,13 @@ pub fn flow(finding: &Finding) -> String {
 
 pub fn verdict(record: &Record) -> String {
     let finding = &record.last;
-    let blame = finding.blame.map_or(String::new(), |blame| format!(", blame {}", BOLD.on(blame)));
     let quirks: String = finding.quirks.iter().map(|quirk| field("quirk", &printable(quirk))).collect();
-    field("verdict", &(style::outcome(finding.outcome) + &blame))
-        + &field("", &printable(&finding.explanation))
-        + &quirks
+    field("verdict", &outcome_and_blame(finding)) + &field("", &printable(&finding.explanation)) + &quirks
+}
+
+pub fn outcome_and_blame(finding: &Finding) -> String {
+    style::outcome(finding.outcome)
+        + &finding.blame.map_or(String::new(), |blame| format!(", blame {}", BOLD.on(blame)))
 }
 
 /// Tries that failed the same way as the last are only counted.
@@ -146,6 +148,11 @@ fn tokens(finding: &Finding) -> String {
 }
 
 pub fn connection(finding: &Finding) -> String {
+    connection_facts(finding).iter().map(|(label, text)| field(label, text)).collect()
+}
+
+/// Labelled lines with no colour.
+pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let tcp = &finding.tcp;
     let again = |count: Option<u64>, what: &str| count.filter(|n| *n > 0).map(|n| counted(n, what));
     let path = [
@@ -168,14 +175,11 @@ pub fn connection(finding: &Finding) -> String {
     ];
     let ids: Vec<_> =
         finding.http.request_ids.iter().map(|(name, id)| Some(format!("{name}: {id}"))).collect();
-    let row = |label: &str, parts: &[Option<String>]| {
-        let text = printable(&parts.iter().flatten().cloned().collect::<Vec<_>>().join(" · "));
-        if text.is_empty() { text } else { field(label, &text) }
-    };
-    if finding.timing_ms.connect.is_none() {
-        return String::new();
-    }
-    row("tcp", &path) + &row("session", &session) + &row("request id", &ids)
+    let rows = [("tcp", &path[..]), ("session", &session), ("request id", &ids)];
+    let rows = rows.map(|(label, parts)| {
+        (label, printable(&parts.iter().flatten().cloned().collect::<Vec<_>>().join(" · ")))
+    });
+    rows.into_iter().filter(|(_, text)| !text.is_empty() && finding.timing_ms.connect.is_some()).collect()
 }
 
 fn first_token(finding: &Finding, target_ms: f64) -> String {

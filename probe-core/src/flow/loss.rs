@@ -6,7 +6,7 @@ use crate::trace::IpTag;
 /// No common TCP resends a lone segment sooner: Linux's least retransmission timeout, less a margin for its timer.
 pub const MIN_RECOVERY_MS: f64 = 190.0;
 
-/// Sets each packet's `fate` and `idle_until`, and returns the least number of packets that were lost.
+/// Sets each packet's `fate`, `lost` and `idle_until`, and returns the least number of packets that were lost.
 pub fn find(flow: &mut Flow, context: Context) -> u64 {
     let mut is_first_copy = vec![false; flow.packets.len()];
     for piece in flow.sends.pieces() {
@@ -17,7 +17,6 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
 
     let mut highest = 0;
     let mut idle_until = None;
-    let mut skipped_losses = 0;
     // The end of the bytes sent so far that are certainly not waiting for a retransmission.
     let mut settled = 0;
     for index in 0..flow.packets.len() {
@@ -37,9 +36,7 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
             }
             _ => Fate::First,
         };
-        if packet.start > highest || matches!(fate, Fate::Resent { .. }) {
-            skipped_losses += u64::from(lost_data);
-        }
+        let shows_loss = packet.start > highest || matches!(fate, Fate::Resent { .. });
         let answers_keepalive = !packet.has_data() && packet.start == settled && settled == highest;
         if answers_keepalive && silence > KEEPALIVE_MS / 2.0 {
             idle_until = Some(packet.sent);
@@ -47,6 +44,7 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
 
         let packet = &mut flow.packets[index];
         (packet.fate, packet.idle_until) = (fate, idle_until);
+        packet.lost = if shows_loss { lost_data } else { 0 };
         if packet.has_data() {
             idle_until = None;
         }
@@ -56,7 +54,7 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
 
     let resent: Vec<bool> = flow.sends.pieces().iter().map(|p| flow.packets[p.packet].is_resent()).collect();
     let runs = resent.chunk_by(|a, b| a == b).filter(|run| run[0]).count();
-    skipped_losses.max(runs as u64)
+    flow.packets.iter().map(|packet| u64::from(packet.lost)).sum::<u64>().max(runs as u64)
 }
 
 /// Marks the data segments that did not simply continue the stream when they arrived.

@@ -37,6 +37,8 @@ pub struct Packet {
     pub fate: Fate,
     /// Packets that the peer sent just before this one and that never came.
     pub skipped: u32,
+    /// Those of them that surely held data.
+    pub lost: u32,
     /// A data segment that overtook, was overtaken or came twice: the sender may have cut its window.
     pub disturbed: bool,
     /// When the sender last showed, by answering a keepalive, that it had sent nothing more.
@@ -155,6 +157,7 @@ fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context)
             end: offset + i64::from(segment.len),
             fate: Fate::First,
             skipped: 0,
+            lost: 0,
             disturbed: false,
             idle_until: None,
             tick,

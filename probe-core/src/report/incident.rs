@@ -1,0 +1,272 @@
+//! Finds bad periods, and tells whose they were by what other targets and regions saw at the time.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::sample::{Row, Samples, timestamp};
+use crate::record::Blame;
+use crate::stats::median;
+
+#[derive(Debug, Serialize)]
+pub struct Incident {
+    /// When its first and last bad probes began.
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub scope: Scope,
+    pub targets: BTreeSet<String>,
+    pub regions: BTreeSet<String>,
+    pub bad_probes: usize,
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Scope {
+    Path,
+    Relay,
+    Provider,
+    Vm,
+    RelayOrProvider,
+    Unknown,
+}
+
+impl Scope {
+    pub fn evidence(self) -> &'static str {
+        match self {
+            Self::Path => "bad from this region alone, with network evidence",
+            Self::Relay => "bad from wherever it was probed, while the baseline was fine",
+            Self::Provider => "the direct baseline was bad too",
+            Self::Vm => "every target was bad from this VM alone; left out of the scores",
+            Self::RelayOrProvider => "bad from wherever it was probed; only a baseline could tell whose",
+            Self::Unknown => "the other targets and regions do not show whose",
+        }
+    }
+}
+
+/// One target as one region sees it.
+struct Track<'a> {
+    series: usize,
+    region: u16,
+    times: Vec<i64>,
+    /// The usual time between its probes.
+    step: i64,
+    /// Each is its bad probes, in order.
+    episodes: Vec<Vec<&'a Row>>,
+}
+
+struct Fleet<'a> {
+    samples: &'a Samples,
+    tracks: Vec<Track<'a>>,
+    /// Indexes into `tracks`.
+    of_series: Vec<Vec<usize>>,
+    of_region: Vec<Vec<usize>>,
+}
+
+pub(super) fn find(samples: &Samples, slow_ms: f64) -> Vec<Incident> {
+    let fleet = Fleet::new(samples, slow_ms);
+    let mut pieces: Vec<(Subject, &Track, &[&Row])> = Vec::new();
+    for track in &fleet.tracks {
+        for episode in &track.episodes {
+            pieces.extend(
+                fleet
+                    .split(track, episode)
+                    .into_iter()
+                    .map(|(scope, rows)| (fleet.subject(scope, track), track, rows)),
+            );
+        }
+    }
+    pieces.sort_by_key(|(subject, _, rows)| (*subject, rows[0].at_ms));
+
+    let mut incidents: Vec<(Subject, Incident)> = Vec::new();
+    for (subject, track, rows) in pieces {
+        let (start, end) = (rows[0].time(), rows[rows.len() - 1].time());
+        let joins = |(last, incident): &(Subject, Incident)| {
+            *last == subject && start <= timestamp(incident.end.as_millisecond() + track.step)
+        };
+        if !incidents.last().is_some_and(joins) {
+            let (targets, regions) = Default::default();
+            incidents.push((
+                subject,
+                Incident {
+                    start,
+                    end,
+                    scope: subject.0,
+                    targets,
+                    regions,
+                    bad_probes: 0,
+                    examples: Vec::new(),
+                },
+            ));
+        }
+        let (series, Some((_, incident))) = (&samples.series[track.series], incidents.last_mut()) else {
+            continue;
+        };
+        incident.end = incident.end.max(end);
+        incident.targets.insert(series.target.clone());
+        incident.regions.insert(samples.regions[usize::from(track.region)].clone());
+        incident.bad_probes += rows.len();
+        if incident.examples.len() < EXAMPLES {
+            incident.examples.push(series.id(rows[rows.len() / 2]).into());
+        }
+    }
+    let mut incidents: Vec<Incident> = incidents.into_iter().map(|(_, incident)| incident).collect();
+    incidents.sort_by_key(|incident| incident.start);
+    incidents
+}
+
+pub(super) fn exclude_sick_vms(samples: &mut Samples, incidents: &[Incident]) {
+    for incident in incidents.iter().filter(|incident| incident.scope == Scope::Vm) {
+        for rows in samples.series.iter_mut().map(|series| &mut series.rows) {
+            let during = rows.partition_point(|row| row.time() < incident.start)
+                ..rows.partition_point(|row| row.time() <= incident.end);
+            for row in &mut rows[during] {
+                row.is_excluded |= incident.regions.contains(&samples.regions[usize::from(row.region)]);
+            }
+        }
+    }
+}
+
+/// What pieces of one incident share: its scope, and the series and region that it is about.
+type Subject = (Scope, Option<usize>, Option<u16>);
+
+impl<'a> Fleet<'a> {
+    fn new(samples: &'a Samples, slow_ms: f64) -> Self {
+        let (of_series, of_region) =
+            (vec![Vec::new(); samples.series.len()], vec![Vec::new(); samples.regions.len()]);
+        let mut fleet = Self { samples, tracks: Vec::new(), of_series, of_region };
+        for (index, series) in samples.series.iter().enumerate() {
+            let mut rows: Vec<&Row> =
+                series.rows.iter().filter(|row| !row.is_burst && row.blame != Some(Blame::Config)).collect();
+            rows.sort_by_key(|row| row.region);
+            for rows in rows.chunk_by(|a, b| a.region == b.region) {
+                fleet.of_series[index].push(fleet.tracks.len());
+                fleet.of_region[usize::from(rows[0].region)].push(fleet.tracks.len());
+                fleet.tracks.push(Track::new(index, rows, slow_ms));
+            }
+        }
+        fleet
+    }
+
+    /// Cuts an episode where its scope changes. Tracks turn bad a probe or two apart, so brief scopes are not believed.
+    fn split<'b>(&self, track: &Track, episode: &'b [&'a Row]) -> Vec<(Scope, &'b [&'a Row])> {
+        let shows_network = 2 * episode.iter().filter(|row| row.shows_network).count() >= episode.len();
+        let scopes: Vec<Scope> =
+            episode.iter().map(|row| self.scope(track, row.at_ms, shows_network)).collect();
+        let mut runs: Vec<(Scope, usize)> = Vec::new();
+        let mut start = 0;
+        for run in scopes.chunk_by(|a, b| a == b) {
+            if run.len() >= FEWEST_BAD && runs.last().is_none_or(|(scope, _)| *scope != run[0]) {
+                runs.push((run[0], if runs.is_empty() { 0 } else { start }));
+            }
+            start += run.len();
+        }
+        if runs.is_empty() {
+            let leads =
+                |scope: &&Scope| 2 * scopes.iter().filter(|other| other == scope).count() > scopes.len();
+            runs.push((scopes.iter().take(FEWEST_BAD).find(leads).copied().unwrap_or(Scope::Unknown), 0));
+        }
+        let ends = runs.iter().skip(1).map(|(_, start)| *start).chain([episode.len()]);
+        runs.iter().zip(ends).map(|(&(scope, start), end)| (scope, &episode[start..end])).collect()
+    }
+
+    fn scope(&self, track: &Track, at: i64, shows_network: bool) -> Scope {
+        if self.is_sick(track.region, at) {
+            return Scope::Vm;
+        }
+        let series = &self.samples.series[track.series];
+        let (bad, fine) = self.census(track.series, at);
+        let baseline = self.samples.baseline_index(series).map(|baseline| self.census(baseline, at));
+        match (bad, fine, baseline) {
+            (1, 1.., _) if shows_network => Scope::Path,
+            (_, 1.., _) => Scope::Unknown,
+            // One region alone cannot tell its own route from a host that is down.
+            (0 | 1, ..) if shows_network => Scope::Unknown,
+            (.., Some((0, 1..))) => Scope::Relay,
+            (.., Some((1.., 0))) => Scope::Provider,
+            (.., Some((bad, fine))) if fine > bad => Scope::Relay,
+            _ if self.samples.is_baseline(series) => Scope::Provider,
+            _ => Scope::RelayOrProvider,
+        }
+    }
+
+    /// From how many healthy VMs a target was bad, and from how many it was fine.
+    fn census(&self, series: usize, at: i64) -> (usize, usize) {
+        let tracks = self.of_series[series].iter().map(|&index| &self.tracks[index]);
+        tracks.fold((0, 0), |(bad, fine), track| match track.is_bad(at) {
+            Some(true) if !self.is_sick(track.region, at) => (bad + 1, fine),
+            Some(false) => (bad, fine + 1),
+            _ => (bad, fine),
+        })
+    }
+
+    /// Every target is bad from here, and at least two of them are fine from elsewhere.
+    fn is_sick(&self, region: u16, at: i64) -> bool {
+        let here = || self.of_region[usize::from(region)].iter().map(|&index| &self.tracks[index]);
+        let is_fine_elsewhere = |track: &&Track| {
+            self.of_series[track.series].iter().any(|&other| self.tracks[other].is_bad(at) == Some(false))
+        };
+        here().all(|track| track.is_bad(at) != Some(false))
+            && here().filter(|track| track.is_bad(at) == Some(true)).filter(is_fine_elsewhere).count() >= 2
+    }
+
+    fn subject(&self, scope: Scope, track: &Track) -> Subject {
+        match scope {
+            Scope::Vm => (scope, None, Some(track.region)),
+            Scope::Path => (scope, Some(track.series), Some(track.region)),
+            Scope::Provider => (
+                scope,
+                self.samples.baseline_index(&self.samples.series[track.series]).or(Some(track.series)),
+                None,
+            ),
+            Scope::Relay | Scope::RelayOrProvider | Scope::Unknown => (scope, Some(track.series), None),
+        }
+    }
+}
+
+impl<'a> Track<'a> {
+    fn new(series: usize, rows: &[&'a Row], slow_ms: f64) -> Self {
+        let step =
+            median(rows.windows(2).map(|pair| (pair[1].at_ms - pair[0].at_ms) as f64)).unwrap_or(0.0) as i64;
+        // A target that is always slow has no incident; it fails the goal instead.
+        let usual = median(rows.iter().map(|row| row.first_token).filter(|ms| !ms.is_nan())).unwrap_or(0.0);
+        let is_bad =
+            |row: &Row| !row.succeeded() || row.stalled || row.first_token > slow_ms.max(usual * SLOW_RATIO);
+        let bad: Vec<usize> = (0..rows.len()).filter(|&index| is_bad(rows[index])).collect();
+        let silence = (step * LONGEST_SILENCE_STEPS).max(1000);
+        let runs =
+            bad.chunk_by(|&a, &b| b - a <= GOOD_BETWEEN + 1 && rows[b].at_ms - rows[a].at_ms <= silence);
+        let episodes = runs
+            .filter(|run| run.len() >= FEWEST_BAD)
+            .map(|run| run.iter().map(|&index| rows[index]).collect());
+        Self {
+            series,
+            region: rows[0].region,
+            times: rows.iter().map(|row| row.at_ms).collect(),
+            step,
+            episodes: episodes.collect(),
+        }
+    }
+
+    /// `None` if it has no probe near that time.
+    fn is_bad(&self, at: i64) -> Option<bool> {
+        let next = self.episodes.partition_point(|episode| episode[episode.len() - 1].at_ms + self.step < at);
+        if self.episodes.get(next).is_some_and(|episode| episode[0].at_ms - self.step <= at) {
+            return Some(true);
+        }
+        let near = self.times.partition_point(|time| *time < at - self.step);
+        self.times.get(near).is_some_and(|time| *time <= at + self.step).then_some(false)
+    }
+}
+
+/// One or two bad probes are a failure, not a period.
+const FEWEST_BAD: usize = 3;
+/// This many good probes do not yet end a bad period.
+const GOOD_BETWEEN: usize = 1;
+/// A longer hole in the data does.
+const LONGEST_SILENCE_STEPS: i64 = 10;
+/// Of a track's median first token.
+const SLOW_RATIO: f64 = 2.0;
+const EXAMPLES: usize = 3;

@@ -1,0 +1,217 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+const START: i64 = 1_772_323_200;
+
+fn probe(target: &str, minute: i64, more: Value) -> Value {
+    let mut record = json!({
+        "id": format!("{target}-{minute}"), "target": target, "model": "m", "traffic": "scheduled",
+        "started_at": Timestamp::from_second(START + minute * 60).unwrap(),
+        "outcome": "completed", "http": {"status": 200}, "timing_ms": {"first_token": 500.0, "total": 900.0},
+    });
+    crate::api::merge(&mut record, &more);
+    record
+}
+
+fn failed(outcome: &str, blame: &str) -> Value {
+    json!({"outcome": outcome, "blame": blame})
+}
+
+fn report(records: impl IntoIterator<Item = Value>) -> Report {
+    let mut samples = Samples::default();
+    records.into_iter().for_each(|record| samples.add(&record.to_string()).unwrap());
+    let goals = Goals { first_token_ms: 1500.0, min_success: None, max_interruption_rate: None };
+    Report::new(
+        samples,
+        &Settings { zone: TimeZone::UTC, windows: vec![Window::night_peak(TimeZone::UTC)], goals },
+    )
+}
+
+fn run(target: &'static str, count: i64, fails: fn(i64) -> bool) -> impl Iterator<Item = Value> {
+    (0..count)
+        .map(move |n| probe(target, n, if fails(n) { failed("truncated", "middleware") } else { json!({}) }))
+}
+
+#[test]
+fn ten_of_ten_ranks_below_a_long_good_run_and_is_too_close_to_call() {
+    let report = report(run("new", 10, |_| false).chain(run("old", 10_000, |n| n % 100 == 0)).chain(run(
+        "bad",
+        1000,
+        |n| n % 2 == 0,
+    )));
+    let ranking: Vec<String> = report
+        .targets
+        .iter()
+        .map(|t| format!("{} {} {:.4} {}", t.rank, t.target, t.overall.wilson_lower.unwrap(), t.verdict))
+        .collect();
+    assert_eq!(ranking, ["1 old 0.9879 pass", "2 new 0.7225 unknown", "3 bad 0.4691 fail"]);
+    assert_eq!(
+        (&report.targets[0].too_close_to[..], report.targets[2].too_close_to.len()),
+        (&["new".to_string()][..], 0)
+    );
+    assert!(
+        report.warnings[0].starts_with("The data of new, bad covers under 3 days")
+            && report.warnings.len() == 1
+    );
+    assert!(self::report([probe("noon", 720, json!({}))]).warnings[1].contains("misses the night peak"));
+}
+
+#[test]
+fn failures_count_as_the_slowest_probes() {
+    let records = (1..=100).map(|n| {
+        probe(
+            "a",
+            n,
+            if n > 97 { failed("stalled", "unknown") } else { json!({"timing_ms": {"first_token": n}}) },
+        )
+    });
+    let latency = report(records).targets[0].overall.first_token_ms;
+    assert_eq!(
+        (latency.p50, latency.p95, latency.p99, latency.failed, latency.completed_p99),
+        (Some(50.0), Some(95.0), None, 3, Some(97.0))
+    );
+}
+
+#[test]
+fn retries_bursts_and_our_own_faults_are_each_kept_apart() {
+    let retried = |last: &str| json!({"outcome": last, "attempts": [{"outcome": "http_error", "blame": "gateway", "retryable": true}, {"outcome": last}]});
+    let mut burst = failed("http_error", "account_pool");
+    burst["traffic"] = "burst".into();
+    let more = [
+        json!({"parse_success": true}),
+        retried("completed"),
+        retried("interrupted"),
+        failed("http_error", "config"),
+        burst,
+    ];
+    let report = report(more.into_iter().map(|more| probe("a", 0, more)));
+    let a = &report.targets[0];
+    assert_eq!((a.overall.successes, a.overall.probes, a.excluded, a.burst.unwrap().probes), (1, 3, 1, 1));
+    assert_eq!(
+        [a.retry_to_success, a.interruptions, a.parse_success].map(|rate| (rate.count, rate.of)),
+        [(1, 2), (1, 3), (1, 1)]
+    );
+    assert_eq!(a.failures.iter().map(|f| (f.count, f.excluded)).collect::<Vec<_>>(), [(2, 0), (1, 1)]);
+}
+
+#[test]
+fn the_night_window_follows_the_wall_clock_across_midnight_and_daylight_saving() {
+    let night = Window::night_peak(TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap());
+    let holds = |time: &str| night.holds(time.parse().unwrap());
+    for (before, start, last, after) in [
+        ("2026-03-08T01:59:59Z", "2026-03-08T02:00:00Z", "2026-03-08T05:59:59Z", "2026-03-08T06:00:00Z"),
+        ("2026-03-09T00:59:59Z", "2026-03-09T01:00:00Z", "2026-03-09T04:59:59Z", "2026-03-09T05:00:00Z"),
+        ("2026-11-01T00:59:59Z", "2026-11-01T01:00:00Z", "2026-11-01T04:59:59Z", "2026-11-01T06:00:00Z"),
+    ] {
+        assert_eq!([before, start, last, after].map(holds), [false, true, true, false], "{start}");
+    }
+    let friday_night = Window { weekdays_only: true, ..Window::night_peak(TimeZone::UTC) };
+    assert_eq!(
+        ["2026-03-07T00:30:00Z", "2026-03-07T21:30:00Z"]
+            .map(|time| friday_night.holds(time.parse().unwrap())),
+        [true, false]
+    );
+}
+
+#[test]
+fn an_honest_relay_shows_no_sign_and_a_swapped_one_shows_each() {
+    let answer = |model: &str, prompt: u32, output: u32, speed: f64, price: f64| {
+        json!({
+            "model": "gpt-4o", "answer": {"model": model, "bytes": 160}, "price": {"input": price, "output": price},
+            "tokens": {"prompt": prompt, "output": output, "counted_by": "usage", "per_second": speed},
+        })
+    };
+    let relay = |mut more: Value| {
+        crate::api::merge(&mut more, &json!({"baseline": "direct", "timing_ms": {"first_token": 620.0}}));
+        more
+    };
+    let targets = [
+        ("direct", answer("gpt-4o-2024-08-06", 30, 80, 60.0, 10.0)),
+        ("honest", relay(answer("openai/GPT-4o", 31, 81, 55.0, 9.0))),
+        ("swapped", relay(answer("gpt-4o-mini", 45, 200, 140.0, 2.0))),
+    ];
+    let report = report((0..10).flat_map(|n| targets.clone().map(|(name, more)| probe(name, n, more))));
+    let [direct, honest, swapped] = &report.targets[..] else { panic!() };
+    assert!(direct.is_baseline && direct.signs.is_empty() && honest.signs.is_empty(), "{:?}", honest.signs);
+    assert_eq!(honest.over_baseline.as_ref().unwrap().first_token_p50_ms, Some(120.0));
+    assert!((honest.cost_per_answer.unwrap() - 112.0 * 9.0 / 1e6).abs() < 1e-12);
+    for (sign, evidence) in swapped.signs.iter().zip([
+        "gpt-4o-mini",
+        "200 for 160",
+        "45 tokens",
+        "125 tokens",
+        "140 tokens a second",
+        "20%",
+    ]) {
+        assert!(sign.contains(evidence), "{sign}");
+    }
+    assert_eq!(swapped.signs.len(), 6);
+}
+
+/// `trouble` gives the blame of a failed probe from its region, target and minute.
+fn incidents(
+    regions: &[&'static str],
+    trouble: fn(&str, &str, i64) -> Option<&'static str>,
+) -> (Vec<String>, Report) {
+    let mut records = Vec::new();
+    for (minute, &region) in (0..100).flat_map(|minute| regions.iter().map(move |region| (minute, region))) {
+        for (target, baseline) in [("a", json!("direct")), ("b", Value::Null), ("direct", Value::Null)] {
+            let mut record = probe(
+                target,
+                minute,
+                trouble(region, target, minute).map_or(json!({}), |blame| failed("stalled", blame)),
+            );
+            crate::api::merge(&mut record, &json!({"region": region, "baseline": baseline}));
+            records.push(record);
+        }
+    }
+    let report = report(records);
+    let minute = |time: Timestamp| (time.as_second() - START) / 60;
+    let line = |i: &Incident| {
+        format!("{}-{} {} {:?} {:?}", minute(i.start), minute(i.end), i.scope, i.targets, i.regions)
+            .replace('"', "")
+    };
+    (report.incidents.iter().map(line).collect(), report)
+}
+
+#[test]
+fn each_kind_of_incident_is_named_and_a_sick_vm_stays_out_of_the_scores() {
+    let (found, report) =
+        incidents(&["asia", "eu", "us"], |region, target, minute| match (minute, region, target) {
+            (10..15, "asia", "a") | (40..45, "eu", _) => Some("network"),
+            (20..25, _, "a")
+            | (30..35, _, "a" | "direct")
+            | (50..55, _, "b")
+            | (60..65, "us", "a")
+            | (70..72, ..) => Some("upstream"),
+            _ => None,
+        });
+    assert_eq!(
+        found,
+        [
+            "10-14 path {a} {asia}",
+            "20-24 relay {a} {asia, eu, us}",
+            "30-34 provider {a, direct} {asia, eu, us}",
+            "40-44 vm {a, b, direct} {eu}",
+            "50-54 relay_or_provider {b} {asia, eu, us}",
+            "60-64 unknown {a} {us}",
+        ]
+    );
+    assert!(report.targets.iter().all(|standing| (standing.excluded, standing.overall.probes) == (5, 295)));
+    assert_eq!(report.incidents[0].examples, ["a-12"]);
+}
+
+#[test]
+fn one_region_tells_relay_from_provider_but_not_its_path_from_a_dead_host() {
+    let (found, report) = incidents(&["us"], |_, target, minute| match (minute, target) {
+        (10..20, "a") | (20..30, "a" | "direct") => Some("upstream"),
+        (50..55, _) => Some("network"),
+        _ => None,
+    });
+    assert_eq!(found[..2], ["10-18 relay {a} {us}", "19-29 provider {a, direct} {us}"]);
+    assert!(
+        found[2..].iter().all(|incident| incident.starts_with("50-54 unknown"))
+            && report.targets[0].excluded == 0
+    );
+}

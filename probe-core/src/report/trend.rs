@@ -1,0 +1,78 @@
+//! A target over time.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::sample::{Row, timestamp};
+use super::summary::Slice;
+
+/// One hour of one day, on the report's wall clock.
+#[derive(Debug, Serialize)]
+pub struct Cell {
+    pub date: Date,
+    pub hour: i8,
+    pub probes: u64,
+    pub failed: u64,
+    /// Completed, but over the first-token target.
+    pub slow: u64,
+}
+
+impl Cell {
+    /// From 0, where every probe was good, to 4.
+    pub fn heat(&self) -> usize {
+        let share = (self.failed + self.slow) as f64 / self.probes as f64;
+        [0.0, 0.05, 0.2, 0.5].iter().filter(|step| share > **step).count()
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Point {
+    pub at: Timestamp,
+    pub success_rate: Option<f64>,
+    /// Of the successes.
+    pub first_token_p50_ms: Option<f64>,
+    pub first_token_p95_ms: Option<f64>,
+}
+
+pub(super) fn heatmap(rows: &[&Row], zone: &TimeZone, slow_ms: f64) -> Vec<Cell> {
+    let mut cells = BTreeMap::new();
+    for row in rows {
+        let local = zone.to_datetime(row.time());
+        let (date, hour) = (local.date(), local.hour());
+        let cell = cells.entry((date, hour)).or_insert(Cell { date, hour, probes: 0, failed: 0, slow: 0 });
+        cell.probes += 1;
+        cell.failed += u64::from(!row.succeeded());
+        cell.slow += u64::from(row.succeeded() && row.first_token > slow_ms);
+    }
+    cells.into_values().collect()
+}
+
+/// Each point sums up the probes in a window that is centred on it. `rows` are in the order of time.
+pub(super) fn smoothed(rows: &[&Row], (from, to): (i64, i64)) -> Vec<Point> {
+    let steps = (rows.len() as i64 / PROBES_PER_STEP).clamp(FEWEST_STEPS, MOST_STEPS);
+    let reach = (to - from) * WINDOW_STEPS / (2 * steps);
+    let point = |step: i64| {
+        let at = from + (to - from) * step / steps;
+        let near = rows.partition_point(|row| row.at_ms < at - reach)
+            ..rows.partition_point(|row| row.at_ms <= at + reach);
+        let Slice { success_rate, first_token_ms, .. } = Slice::of(rows[near].iter().copied());
+        Point {
+            at: timestamp(at),
+            success_rate,
+            first_token_p50_ms: first_token_ms.completed_p50,
+            first_token_p95_ms: first_token_ms.completed_p95,
+        }
+    };
+    (0..=steps).map(point).collect()
+}
+
+/// With the window, about 20 probes to a point at the least.
+const PROBES_PER_STEP: i64 = 7;
+const FEWEST_STEPS: i64 = 6;
+/// An hour a step over the default week.
+const MOST_STEPS: i64 = 168;
+const WINDOW_STEPS: i64 = 3;

@@ -1,0 +1,67 @@
+//! A named stretch of each day, on the wall clock of one zone.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use jiff::civil::{Time, Weekday};
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Window {
+    pub name: String,
+    pub start: Time,
+    /// Not included. At or before `start`, it is on the next day.
+    pub end: Time,
+    pub weekdays_only: bool,
+    #[serde(serialize_with = "by_name")]
+    pub zone: TimeZone,
+}
+
+pub(super) const NIGHT_PEAK: &str = "night peak";
+
+impl Window {
+    pub fn night_peak(zone: TimeZone) -> Self {
+        let (start, end) = (Time::constant(21, 0, 0, 0), Time::constant(1, 0, 0, 0));
+        Self { name: NIGHT_PEAK.into(), start, end, weekdays_only: false, zone }
+    }
+
+    /// From nine on the east coast to five on the west.
+    pub fn north_american_work(new_york: TimeZone) -> Self {
+        let (start, end) = (Time::constant(9, 0, 0, 0), Time::constant(20, 0, 0, 0));
+        Self { name: "North American working hours".into(), start, end, weekdays_only: true, zone: new_york }
+    }
+
+    pub fn holds(&self, time: Timestamp) -> bool {
+        let local = self.zone.to_datetime(time);
+        let (is_after_start, is_before_end) = (local.time() >= self.start, local.time() < self.end);
+        let began_on = match (self.start < self.end, is_after_start, is_before_end) {
+            (true, true, true) | (false, true, _) => local.weekday(),
+            (false, false, true) => local.weekday().previous(),
+            _ => return false,
+        };
+        !self.weekdays_only || !matches!(began_on, Weekday::Saturday | Weekday::Sunday)
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let days = if self.weekdays_only { ", Monday to Friday" } else { "" };
+        write!(
+            out,
+            "{}–{} {}{days}",
+            self.start.strftime("%H:%M"),
+            self.end.strftime("%H:%M"),
+            zone_name(&self.zone)
+        )
+    }
+}
+
+pub(super) fn zone_name(zone: &TimeZone) -> String {
+    let fixed = || zone.to_fixed_offset().ok().map(|offset| format!("UTC{offset}"));
+    zone.iana_name().map(String::from).or_else(fixed).unwrap_or_else(|| "local time".into())
+}
+
+fn by_name<S: serde::Serializer>(zone: &TimeZone, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&zone_name(zone))
+}
