@@ -1,13 +1,10 @@
 //! The kernel's clock, and the rights that it takes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use probe_core::stats::{percentile, sorted};
 use probe_lab::scenario::UNEVEN_PATH;
-use probe_lab::{Answer, Lab, Setup, ms};
+use probe_lab::{Answer, Setup, ms};
 
-use crate::support::servers::Daemon;
-use crate::support::{AGENT, Rig, Run, Turn, at_once, eventually, quick};
+use crate::support::capture::{even_relay, gap_error};
+use crate::support::{AGENT, Rig, Run, Turn, at_once};
 
 /// Runs the agent as `nobody` with only these capabilities.
 pub fn as_nobody(rig: &Rig, capabilities: &str) -> std::process::Command {
@@ -103,53 +100,7 @@ fn concurrent_probes_each_get_their_own_events() {
 
 #[test]
 fn on_a_saturated_host_gaps_agree_with_a_packet_capture() {
-    const FRAMES: usize = 600;
-    let lab = Lab::start(quick(), |request| Answer::of(request, vec!["x".into(); FRAMES]).paced(ms(8)));
-    let rig = Rig::of(Turn::alone(), lab);
-    let mut tcpdump = rig.command("tcpdump");
-    tcpdump.args([
-        "-i",
-        "lab0",
-        "-nqltt",
-        "-s96",
-        "--immediate-mode",
-        "--time-stamp-precision=nano",
-        "tcp src port 8443",
-    ]);
-    let capture = Daemon::start(&rig, &rig.lab.client, "capture", &mut tcpdump);
-    let captured = || std::fs::read_to_string(rig.path("capture.log")).unwrap();
-    eventually("tcpdump", || captured().contains("listening on").then_some(()));
-
-    let busy = AtomicBool::new(true);
-    let run = std::thread::scope(|scope| {
-        for _ in 0..4 * std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while busy.load(Ordering::Relaxed) {});
-        }
-        let run = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            rig.check(&["--json", "--frames", "--prompt", "hi"])
-        }));
-        busy.store(false, Ordering::Relaxed);
-        run.unwrap()
-    });
-    std::thread::sleep(ms(300));
-    drop(capture);
-
-    // Every token has the same size on the wire, and no other packet has that size.
-    let packet = |line: &str| {
-        let (seconds, nanos) = line.split(' ').next()?.split_once('.')?;
-        let ms = (seconds.parse::<u64>().ok()? % 100_000) as f64 * 1e3 + nanos.parse::<f64>().ok()? / 1e6;
-        Some((ms, line.rsplit_once("tcp ")?.1.parse::<usize>().ok()?))
-    };
-    let packets: Vec<(f64, usize)> = captured().lines().filter_map(packet).collect();
-    let size = packets[packets.len() / 2].1;
-    let tokens = packets.iter().skip_while(|(_, len)| *len != size).filter(|(_, len)| len % size == 0);
-    let on_wire: Vec<f64> = tokens.flat_map(|&(ms, len)| vec![ms; len / size]).collect();
-    let ours = run.record().completed().arrivals();
-    assert_eq!((ours.len(), on_wire.len()), (FRAMES, FRAMES));
-
-    let errors =
-        sorted(ours.windows(2).zip(on_wire.windows(2)).map(|(a, b)| ((a[1] - a[0]) - (b[1] - b[0])).abs()));
-    let p99 = percentile(&errors, 99).unwrap();
-    println!("P99 of the gap error: {p99:.4} ms");
+    let rig = even_relay(600);
+    let p99 = gap_error(&rig, || rig.probe(&["--frames", "--prompt", "hi"]).completed().arrivals());
     assert!(p99 < 0.1, "P99 is {p99} ms");
 }

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod browser;
+pub mod capture;
 pub mod servers;
 
 use std::io::Read;
@@ -108,6 +109,16 @@ impl Rig {
 /// A Python that has the official SDKs and Playwright.
 pub fn python() -> String {
     std::env::var("SDK_PYTHON").expect("SDK_PYTHON is not set: run `cargo xtask test`")
+}
+
+/// The OpenAI SDK as a client. The model and the number of streams follow.
+pub fn sdk_streams(rig: &Rig, origin: &str) -> Command {
+    let mut command = rig.command(python());
+    command
+        .arg(rig.write("stream.py", include_str!("../python/stream.py")))
+        .arg(format!("{origin}/v1"))
+        .env("SSL_CERT_FILE", "ca.pem");
+    command
 }
 
 /// A link with no delay, for tests that measure no time.

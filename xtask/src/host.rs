@@ -26,13 +26,20 @@ impl Host {
     }
 
     /// The words that run a program as root, to be followed by `NAME=value` pairs and the program.
-    pub fn root_prefix(&self) -> &'static [&'static str] {
+    fn root_prefix(&self) -> &'static [&'static str] {
         if self.is_root { &["env"] } else { &["sudo", "env"] }
     }
 
     pub fn as_root(&self, program: impl AsRef<OsStr>) -> Cmd<'_> {
         let prefix: &[&str] = self.root_prefix();
         self.sh.cmd(prefix[0]).args(&prefix[1..]).arg(program)
+    }
+
+    /// A `--config` value with which cargo builds as the user, and runs only the result as root, with these variables.
+    pub fn root_runner(&self, variables: &[(&str, &Path)]) -> String {
+        let mut runner: Vec<String> = self.root_prefix().iter().map(ToString::to_string).collect();
+        runner.extend(variables.iter().map(|(name, path)| format!("{name}={}", path.display())));
+        format!("target.'cfg(all())'.runner={runner:?}")
     }
 
     /// Builds the release binary and returns its path.

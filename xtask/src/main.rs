@@ -1,11 +1,13 @@
 //! `cargo xtask`: one module per command.
 
+mod bench;
 mod demo;
 mod dist;
 mod ebpf;
 mod fuzz;
 mod host;
 mod interop;
+mod kernels;
 mod lint;
 mod test;
 
@@ -30,6 +32,17 @@ enum Task {
     },
     /// Probe real nginx, HAProxy, LiteLLM and Ollama (needs micromamba; downloads about 1 GB)
     Interop,
+    /// Run the kernel tests on Debian's 6.1 and 6.12 under QEMU
+    TestKernels {
+        /// Only tests whose name contains one of these
+        filters: Vec<String>,
+    },
+    /// Measure accuracy and cost, and print each figure beside its goal
+    Bench {
+        /// Only these parts: report, accuracy, gaps, cost, scale, footprint, overhead, soak
+        #[arg(allow_hyphen_values = true)]
+        parts: Vec<String>,
+    },
     /// Build a .deb, and print its path
     Dist,
     /// Fuzz each parser
@@ -59,6 +72,8 @@ fn main() -> Result<()> {
         Task::Interop => interop::run(&host),
         Task::Fuzz { seconds, targets } => fuzz::run(&host, seconds, &targets),
         Task::Dist => dist::run(&host),
+        Task::TestKernels { filters } => kernels::run(&host, &filters),
+        Task::Bench { parts } => bench::run(&host, &parts),
         Task::Lint => lint::run(&host),
         Task::Ebpf { check } => ebpf::run(&host, check),
     }

@@ -34,11 +34,9 @@ fn install_chromium(host: &Host, python: &Path) -> Result<()> {
         .run()?)
 }
 
-/// Cargo builds as the user; only the test binary runs as root, with these variables. Its arguments follow.
+/// The test binary's arguments follow.
 pub fn end_to_end<'a>(host: &'a Host, variables: &[(&str, &Path)]) -> Cmd<'a> {
-    let mut runner: Vec<String> = host.root_prefix().iter().map(ToString::to_string).collect();
-    runner.extend(variables.iter().map(|(name, path)| format!("{name}={}", path.display())));
-    let runner: String = format!("target.'cfg(all())'.runner={runner:?}");
+    let runner: String = host.root_runner(variables);
     cmd!(host.sh, "cargo test --locked --config {runner} --test e2e --").quiet()
 }
 

@@ -1,0 +1,46 @@
+//! An idle agent's memory, and how soon `check` starts.
+
+use std::net::TcpListener;
+use std::time::Instant;
+
+use probe_core::stats::{median, sorted};
+use probe_lab::ms;
+
+use crate::support::agent::{Agent, config};
+use crate::support::{AGENT, Rig, Run, at_once, memory_mb, quick};
+use crate::{Goal, figure};
+
+pub fn run() {
+    let rig = Rig::new(quick(), at_once);
+    let agent = Agent::start(&rig, &config(&rig, "", "interval = '1s'", &["a", "b", "c"]));
+    agent.reaches("probe_agent_stored_records_total", &[], 12.0);
+    std::thread::sleep(ms(500));
+    let memory = memory_mb(&format!("/proc/{}/status", agent.daemon.0.id()), "VmRSS:").unwrap();
+    figure("resident memory of `run` with three targets, between probes", memory, "MB", Goal::AtMost(40.0));
+    drop(agent);
+
+    // On loopback the accept follows the SYN within microseconds. The system's roots are loaded, as by default.
+    let listener = rig.lab.client.run(|| Ok(TcpListener::bind("127.0.0.1:443")?)).unwrap();
+    let times = sorted((0..21).map(|_| {
+        let start = Instant::now();
+        let child = rig.lab.client.spawn(rig.command(AGENT).args([
+            "check",
+            "https://127.0.0.1",
+            "--model",
+            "m",
+            "--retries",
+            "0",
+        ]));
+        drop(listener.accept().unwrap());
+        let took = start.elapsed().as_secs_f64() * 1e3;
+        assert!(Run::of(child.unwrap()).stderr.is_empty(), "eBPF did not load");
+        took
+    }));
+    figure(
+        "from starting `check` to its SYN, median of 21",
+        median(times.clone()).unwrap(),
+        "ms",
+        Goal::None,
+    );
+    figure("the slowest of them", times[20], "ms", Goal::AtMost(300.0));
+}

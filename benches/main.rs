@@ -1,0 +1,69 @@
+//! Measures the built agent, and prints each figure beside its goal. Run it with `cargo xtask bench [PART…]`.
+
+mod accuracy;
+mod cost;
+mod footprint;
+mod gaps;
+mod overhead;
+mod report;
+mod soak;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use more of it")]
+#[path = "../tests/support/mod.rs"]
+mod support;
+mod usage;
+
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+const PARTS: [(&str, fn()); 8] = [
+    ("report", report::run),
+    ("accuracy", accuracy::run),
+    ("gaps", gaps::run),
+    ("cost", cost::against_others),
+    ("scale", cost::at_scale),
+    ("footprint", footprint::run),
+    ("overhead", overhead::run),
+    ("soak", soak::run),
+];
+
+static MISSED: AtomicBool = AtomicBool::new(false);
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
+        eprintln!("there is no part {unknown}; there are: {}", PARTS.map(|(name, _)| name).join(", "));
+        return ExitCode::from(2);
+    }
+    for (name, run) in
+        PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        println!("\n== {name}");
+        run();
+    }
+    if MISSED.load(Ordering::Relaxed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+/// The value of an option that is written `--name=value`.
+fn option(name: &str) -> Option<String> {
+    std::env::args()
+        .find_map(|arg| Some(arg.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+}
+
+enum Goal {
+    AtMost(f64),
+    AtLeast(f64),
+    None,
+}
+
+fn figure(name: &str, value: f64, unit: &str, goal: Goal) {
+    let (goal, met) = match goal {
+        Goal::AtMost(most) => (format!("goal: at most {most}"), value <= most),
+        Goal::AtLeast(least) => (format!("goal: at least {least}"), value >= least),
+        Goal::None => (String::new(), true),
+    };
+    MISSED.fetch_or(!met, Ordering::Relaxed);
+    let digits =
+        if value.fract() == 0.0 { 0 } else { (2 - value.abs().log10().floor() as i32).clamp(0, 5) as usize };
+    let line = format!("{name:<66} {value:>9.digits$} {unit:<4} {goal}{}", if met { "" } else { "  MISSED" });
+    println!("{}", line.trim_end());
+}

@@ -1,0 +1,63 @@
+//! A packet capture as the truth about when tokens arrived, on a host with no CPU to spare.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use probe_core::stats::{percentile, sorted};
+use probe_lab::{Answer, Lab, ms};
+
+use super::servers::Daemon;
+use super::{Rig, Turn, eventually, quick};
+
+/// A relay that sends `frames` tokens of one size, 8 ms apart.
+pub fn even_relay(frames: usize) -> Rig {
+    let turn = Turn::alone();
+    Rig::of(
+        turn,
+        Lab::start(quick(), move |request| Answer::of(request, vec!["x".into(); frames]).paced(ms(8))),
+    )
+}
+
+/// Runs a client while every core is saturated. It returns when it saw each token; the result is the P99 of how far
+/// the gaps between those times are from the capture's, in milliseconds.
+pub fn gap_error(rig: &Rig, client: impl FnOnce() -> Vec<f64>) -> f64 {
+    let mut tcpdump = rig.command("tcpdump");
+    tcpdump.args([
+        "-i",
+        "lab0",
+        "-nqltt",
+        "-s96",
+        "--immediate-mode",
+        "--time-stamp-precision=nano",
+        "tcp src port 8443",
+    ]);
+    rig.write("capture.log", "");
+    let capture = Daemon::start(rig, &rig.lab.client, "capture", &mut tcpdump);
+    let captured = || std::fs::read_to_string(rig.path("capture.log")).unwrap();
+    eventually("tcpdump", || captured().contains("listening on").then_some(()));
+
+    let busy = AtomicBool::new(true);
+    let seen = std::thread::scope(|scope| {
+        for _ in 0..4 * std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while busy.load(Ordering::Relaxed) {});
+        }
+        let seen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(client));
+        busy.store(false, Ordering::Relaxed);
+        seen.unwrap()
+    });
+    std::thread::sleep(ms(300));
+    drop(capture);
+
+    // Every token has the same size on the wire, and no other packet's size is a multiple of it.
+    let packet = |line: &str| {
+        let (seconds, nanos) = line.split(' ').next()?.split_once('.')?;
+        let ms = (seconds.parse::<u64>().ok()? % 100_000) as f64 * 1e3 + nanos.parse::<f64>().ok()? / 1e6;
+        Some((ms, line.rsplit_once("tcp ")?.1.parse::<usize>().ok()?))
+    };
+    let packets: Vec<(f64, usize)> = captured().lines().filter_map(packet).collect();
+    let size = packets[packets.len() / 2].1;
+    let tokens = packets.iter().skip_while(|(_, len)| *len != size).filter(|(_, len)| len % size == 0);
+    let on_wire: Vec<f64> = tokens.flat_map(|&(ms, len)| vec![ms; len / size]).collect();
+    assert_eq!(seen.len(), on_wire.len());
+    let errors = seen.windows(2).zip(on_wire.windows(2)).map(|(a, b)| ((a[1] - a[0]) - (b[1] - b[0])).abs());
+    percentile(&sorted(errors), 99).unwrap()
+}
