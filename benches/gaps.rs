@@ -1,7 +1,10 @@
 //! Frame gaps against a packet capture, on a saturated host.
 
+use probe_core::stats::median;
+use probe_lab::{Answer, Conditions, Lab, Server, Setup, ms};
+
 use crate::support::capture::{even_relay, gap_error};
-use crate::support::sdk_streams;
+use crate::support::{Record, Rig, Turn, sdk_streams};
 use crate::{Goal, figure};
 
 pub fn run() {
@@ -15,3 +18,62 @@ pub fn run() {
     figure("OpenAI Python SDK: the same", sdk, "ms", Goal::None);
     figure("how many times closer the agent is", sdk / ours, "×", Goal::AtLeast(50.0));
 }
+
+/// With 40 streams the agent rests between reads, unless one of them is too fast for that.
+pub fn resting() {
+    for (nagle, delay_ms) in [(false, 0), (true, 0), (true, 15)] {
+        let setup = Setup {
+            link: Conditions { delay: ms(delay_ms), ..Conditions::default() },
+            server: Server { nagle, ..Server::default() },
+            ..Setup::default()
+        };
+        let rig = Rig::of(
+            Turn::alone(),
+            Lab::start(setup, |request| {
+                let (frames, gap) = if request.number == 0 { (1100, 4) } else { (400, 10) };
+                Answer::of(request, vec!["x".into(); frames]).paced(ms(gap))
+            }),
+        );
+        let [eager, resting] = [(); 2].map(|()| {
+            let mut records =
+                rig.check(&["--json", "--frames", "--prompt", "hi", "--concurrency", "40"]).records();
+            records.retain(|record| record["tokens.output"] == 400);
+            records
+        });
+        let typical = |records: &[Record], path: &str| {
+            median(records.iter().map(|record| record.number(path))).unwrap()
+        };
+        let waits = resting
+            .iter()
+            .map(|record| record.number("frames.200.read_ms") - record.number("frames.200.arrived_ms"));
+        let verdicts = |records: &[Record]| {
+            records.iter().filter(|record| record["buffered"] == true).count() as f64 / records.len() as f64
+        };
+
+        println!("100 frames a second, Nagle {}, RTT {} ms:", if nagle { "on" } else { "off" }, 2 * delay_ms);
+        figure("  a frame's wait to be read while resting, median", median(waits).unwrap(), "ms", Goal::None);
+        figure(
+            "  the part of it that counts as local",
+            typical(&resting, "frames.200.local_ms"),
+            "ms",
+            Goal::AtMost(0.5),
+        );
+        let jitter = typical(&eager, "jitter_ms.total");
+        figure("  jitter when reading at once", jitter, "ms", Goal::None);
+        figure(
+            "  its change when resting",
+            (typical(&resting, "jitter_ms.total") - jitter).abs(),
+            "ms",
+            Goal::AtMost(TICK_NOISE_MS),
+        );
+        figure(
+            "  the change in the share of streams called buffered",
+            (verdicts(&resting) - verdicts(&eager)).abs(),
+            "",
+            Goal::AtMost(0.0),
+        );
+    }
+}
+
+/// What a 1 kHz sender clock adds to every part of jitter anyway.
+const TICK_NOISE_MS: f64 = 0.41;

@@ -15,10 +15,11 @@ mod usage;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("report", report::run),
     ("accuracy", accuracy::run),
     ("gaps", gaps::run),
+    ("rest", gaps::resting),
     ("cost", cost::against_others),
     ("scale", cost::at_scale),
     ("footprint", footprint::run),

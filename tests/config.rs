@@ -5,11 +5,11 @@ use crate::support::{AGENT, KEY, Rig, Run, at_once, quick};
 
 fn check(rig: &Rig, config: impl AsRef<[u8]>) -> Run {
     rig.write("agent.toml", config);
-    rig.run(
-        rig.command(AGENT)
-            .args(["run", "--check", "--config", "agent.toml"])
-            .envs([("RELAY_A_KEY", KEY), ("CREDENTIALS_DIRECTORY", ".")]),
-    )
+    rig.run(rig.command(AGENT).args(["run", "--check", "--config", "agent.toml"]).envs([
+        ("RELAY_A_KEY", KEY),
+        ("PROBE_DB_PASSWORD", KEY),
+        ("CREDENTIALS_DIRECTORY", "."),
+    ]))
 }
 
 const TARGET: &str = "[[target]]\nname = 'a'\nurl = 'http://relay.test'\nmodel = 'm'\n";
@@ -18,6 +18,7 @@ const TARGET: &str = "[[target]]\nname = 'a'\nurl = 'http://relay.test'\nmodel =
 fn the_example_is_valid_and_so_is_each_commented_setting() {
     let rig = Rig::new(quick(), at_once);
     rig.write("private-ca.pem", &rig.lab.pki.ca);
+    rig.write("db-ca.pem", &rig.lab.pki.ca);
     rig.write("relay-a.key", KEY);
     rig.write("relay-a", KEY);
     let direct = TARGET.replace("'a'", "'openai-direct'");
@@ -34,6 +35,7 @@ fn the_example_is_valid_and_so_is_each_commented_setting() {
         } else if setting.contains("put_price") {
             config = config.replace("# input_price", "input_price").replace("# output_price", "output_price");
         }
+        config = config.replace("# region =", "region =").replace("# url = \"postgres", "url = \"postgres");
         check(&rig, config).shows("The config is valid: 2 targets");
     }
 }

@@ -111,6 +111,7 @@ fn injected_faults_move_the_right_series_and_every_dashboard_query_returns_data(
 fn the_rules_pass_their_own_tests() {
     let rig = Rig::new(quick(), at_once);
     rig.write("rules.yml", RULES);
+    rig.write("fleet.yml", crate::fleet::RULES);
     let run = rig.run(
         rig.command("promtool")
             .args(["test", "rules"])

@@ -1,5 +1,5 @@
 # For `promtool test rules`, beside a copy of deploy/prometheus/.
-rule_files: [rules.yml]
+rule_files: [rules.yml, fleet.yml]
 evaluation_interval: 1m
 tests:
   - name: a slow first token alerts, and a fast one does not
@@ -120,3 +120,23 @@ tests:
         exp_alerts:
           - exp_labels: { instance: vm, target: a, severity: warning }
             exp_annotations: { summary: The certificate of a expires within two days }
+
+  - name: an outbox that does not drain, and then overflows
+    interval: 1m
+    input_series:
+      - { series: 'probe_agent_unshipped_records{instance="vm"}', values: 0x10 1+1x80 }
+      - { series: 'probe_agent_shipped_records_total{instance="vm"}', values: 0+1x10 10x80 }
+      - { series: 'probe_agent_lost_unshipped_records_total{instance="vm"}', values: 0x60 5x30 }
+    alert_rule_test:
+      - { eval_time: 30m, alertname: ProbeAgentNotShipping }
+      - { eval_time: 55m, alertname: ProbeAgentLostUnshippedRecords }
+      - eval_time: 55m
+        alertname: ProbeAgentNotShipping
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: warning }
+            exp_annotations: { summary: The agent at vm cannot ship to PostgreSQL; its records are waiting }
+      - eval_time: 70m
+        alertname: ProbeAgentLostUnshippedRecords
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: critical }
+            exp_annotations: { summary: The size cap of the agent at vm deleted records before they were shipped }

@@ -14,6 +14,11 @@ pub fn instant(time: Time) -> tokio::time::Instant {
     tokio::time::Instant::now() + wait
 }
 
+/// Times before 1970 become its start.
+pub fn system_time(time: jiff::Timestamp) -> std::time::SystemTime {
+    std::time::UNIX_EPOCH + std::time::Duration::from_nanos_u128(time.as_nanosecond().max(0) as u128)
+}
+
 /// How far a time namespace has moved our clock from the one that eBPF reads, in nanoseconds.
 pub fn namespace_offset() -> i64 {
     let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();

@@ -17,6 +17,8 @@ pub struct Dossier {
     pub caveats: Vec<&'static str>,
     /// Empty if the trace was not kept.
     pub timeline: Vec<Moment>,
+    /// Each with its start on the timeline's clock, and its length.
+    pub phases: Vec<(&'static str, f64, f64)>,
 }
 
 impl Dossier {
@@ -33,7 +35,15 @@ impl Dossier {
             );
             let finding = record.last.clone();
             let (conclusions, caveats) = (vec![finding.explanation.clone()], vec![NO_TRACE]);
-            return Ok(Self { record, attempt, finding, conclusions, caveats, timeline: Vec::new() });
+            return Ok(Self {
+                record,
+                attempt,
+                finding,
+                conclusions,
+                caveats,
+                timeline: Vec::new(),
+                phases: Vec::new(),
+            });
         };
 
         let judge = Judge::new(trace);
@@ -53,7 +63,14 @@ impl Dossier {
                 finding.tcp.rtt_ms.map_or(String::new(), |ms| format!(", and a round trip {}", human_ms(ms)));
             conclusions.push(format!("The first token took {}{headers}{rtt}.", human_ms(wait)));
         }
+        let origin = trace.request_written.unwrap_or(trace.started);
+        let phases = judge
+            .phases()
+            .into_iter()
+            .map(|(name, span)| (name, span.start.ms_since(origin), span.ms()))
+            .collect();
         Ok(Self {
+            phases,
             caveats: caveats(&judge, &finding),
             timeline: timeline(&judge),
             record,

@@ -5,6 +5,7 @@ mod command;
 mod config;
 mod daemon;
 mod dossier;
+mod fleet;
 mod kernel;
 mod logging;
 mod metrics;

@@ -8,7 +8,7 @@ use crate::record::{
     Timing, Tls, Tokens,
 };
 use crate::timing::{Attribution, KernelView, Piece, STALL_MS, attribute};
-use crate::trace::{Close, Cut, Ending, FailureKind, Happening, Mark, REQUEST_ID_HEADERS, Trace};
+use crate::trace::{Close, Cut, Ending, FailureKind, Happening, Mark, REQUEST_ID_HEADERS, Span, Trace};
 use crate::units::{Time, round_ms};
 use crate::verdict::{Silence, Verdict};
 
@@ -30,12 +30,15 @@ impl<'a> Judge<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let kernel = KernelView::of(trace);
         let flow = kernel.as_ref().and_then(|kernel| kernel.flow.as_ref());
+        let rested = |mark: Mark| {
+            kernel.as_ref().and_then(|kernel| kernel.arrival(mark)).map_or(0.0, |at| mark.rested_ms(at))
+        };
         let content = trace.reply.content();
         let pieces: Vec<Piece> = content
             .map(|(index, frame)| Piece {
                 index,
                 end: frame.mark.end,
-                read: frame.mark.read.ms_since(trace.started),
+                read: frame.mark.read.ms_since(trace.started) - rested(frame.mark),
             })
             .collect();
         let attribution = attribute(&pieces, flow);
@@ -111,6 +114,38 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// The phases that began, each at the best times there are. One that failed runs to the attempt's end.
+    pub fn phases(&self) -> Vec<(&'static str, Span)> {
+        let (trace, end) = (self.trace, self.end());
+        let first_token = trace.reply.content().next().map(|(_, frame)| self.at(frame.mark));
+        let all = [
+            ("dns", trace.dns),
+            ("connect", self.connect()),
+            ("tls", trace.tls.as_ref().map(|tls| tls.span)),
+            ("wait", trace.request_written.map(|start| Span { start, end: first_token.unwrap_or(end) })),
+            ("stream", first_token.map(|start| Span { start, end: end.max(start) })),
+        ];
+        let mut phases: Vec<(&str, Span)> =
+            all.into_iter().filter_map(|(name, span)| Some((name, span?))).collect();
+        let failed = match self.verdict.outcome() {
+            Outcome::DnsError => "dns",
+            Outcome::ConnectError => "connect",
+            Outcome::TlsError => "tls",
+            _ => return phases,
+        };
+        phases.push((failed, Span { start: phases.last().map_or(trace.started, |(_, span)| span.end), end }));
+        phases
+    }
+
+    fn connect(&self) -> Option<Span> {
+        let kernel = |wanted: fn(Happening) -> bool| self.kernel.as_ref()?.first(wanted);
+        let syn = kernel(|what| what == Happening::SynSent).filter(|_| !self.trace.fell_back);
+        let syn_ack = kernel(|what| matches!(what, Happening::SynAck(_)));
+        self.trace
+            .connect
+            .map(|span| Span { start: syn.unwrap_or(span.start), end: syn_ack.unwrap_or(span.end) })
+    }
+
     fn since_request(&self, time: Time) -> Option<f64> {
         Some(round_ms(time.ms_since(self.trace.request_written?)))
     }
@@ -120,13 +155,6 @@ impl<'a> Judge<'a> {
         let first = |wanted: fn(FrameKind) -> bool| {
             self.since_request(self.at(trace.reply.frames.iter().find(|frame| wanted(frame.kind))?.mark))
         };
-        let connect = trace.connect.map(|span| {
-            let kernel = |wanted: fn(Happening) -> bool| self.kernel.as_ref()?.first(wanted);
-            let syn = kernel(|what| what == Happening::SynSent).filter(|_| !trace.fell_back);
-            kernel(|what| matches!(what, Happening::SynAck(_)))
-                .unwrap_or(span.end)
-                .ms_since(syn.unwrap_or(span.start))
-        });
         let tls = trace.tls.as_ref().map(|tls| {
             let waits =
                 tls.flights.iter().map(|flight| self.at(flight.answer).ms_since(flight.written).max(0.0));
@@ -134,7 +162,7 @@ impl<'a> Judge<'a> {
         });
         Timing {
             dns: trace.dns.map(|span| round_ms(span.ms())),
-            connect: connect.map(round_ms),
+            connect: self.connect().map(|span| round_ms(span.ms())),
             tls: tls.map(|(all, _)| round_ms(all)),
             tls_server: tls.map(|(_, server)| round_ms(server)),
             tls_local: tls.map(|(all, server)| round_ms(all - server)),
@@ -269,14 +297,13 @@ impl<'a> Judge<'a> {
         let mut content = self.attribution.times.iter();
         let frames = trace.reply.frames.iter().map(|frame| {
             let times = if frame.kind.is_content() { content.next() } else { None };
+            let arrived = self.kernel.as_ref().and_then(|kernel| kernel.arrival(frame.mark));
             FrameTimes {
                 kind: frame.kind,
                 generated_ms: times.and_then(|times| at_sender(times.generated)),
                 sent_ms: times.and_then(|times| at_sender(times.sent)),
-                arrived_ms: self
-                    .kernel
-                    .as_ref()
-                    .and_then(|kernel| self.since_request(kernel.arrival(frame.mark)?)),
+                arrived_ms: arrived.and_then(|at| self.since_request(at)),
+                local_ms: arrived.map(|at| round_ms(frame.mark.read.ms_since(at) - frame.mark.rested_ms(at))),
                 read_ms: round_ms(frame.mark.read.ms_since(request)),
                 bytes: frame.bytes,
             }

@@ -52,6 +52,7 @@ pub struct Progress {
     deadline: Time,
     /// When the phase began, or the last content came.
     since: Time,
+    first_content: Time,
     /// When the last bytes were read.
     last_read: Time,
 }
@@ -67,6 +68,7 @@ impl Progress {
             keepalive,
             deadline,
             since: now,
+            first_content: now,
             last_read: now,
         }
     }
@@ -86,9 +88,17 @@ impl Progress {
 
     pub fn on_frame(&mut self, kind: FrameKind, now: Time) {
         if kind.is_content() {
+            if self.content_frames == 0 {
+                self.first_content = now;
+            }
             self.content_frames += 1;
             self.enter(Phase::Streaming, now);
         }
+    }
+
+    /// Between content frames so far.
+    pub fn mean_gap(&self) -> Option<Duration> {
+        self.since.since(self.first_content).checked_div(self.content_frames.saturating_sub(1))
     }
 
     pub fn on_glance(&mut self, glance: Glance, now: Time) {

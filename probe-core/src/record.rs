@@ -66,6 +66,14 @@ impl Record {
     }
 }
 
+/// Whether a bad probe points at the network. `resent` is whether we had to send anything again, which says little
+/// of a probe that the relay then failed.
+pub fn shows_network((outcome, blame): (Outcome, Option<Blame>), stalls: &[Stall], resent: bool) -> bool {
+    blame == Some(Blame::Network)
+        || stalls.iter().any(|stall| stall.cause == Cause::Network)
+        || (outcome == Outcome::Completed && resent)
+}
+
 /// For a million tokens, in any one currency.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Price {
@@ -327,5 +335,7 @@ pub struct FrameTimes {
     pub sent_ms: Option<f64>,
     pub arrived_ms: Option<f64>,
     pub read_ms: f64,
+    /// The wait between arrival and reading that the agent did not choose.
+    pub local_ms: Option<f64>,
     pub bytes: u32,
 }

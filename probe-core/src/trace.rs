@@ -63,6 +63,18 @@ pub struct Mark {
     pub end: Offset,
     /// When the system call that read that byte returned.
     pub read: Time,
+    /// The end of the last [`REST`] before that, if the agent has taken one.
+    pub rested_until: Time,
+}
+
+/// How long a busy agent lets frames gather before it reads them.
+pub const REST: std::time::Duration = std::time::Duration::from_millis(2);
+
+impl Mark {
+    /// How much of the wait between `arrived` and the read was a rest that the agent chose.
+    pub fn rested_ms(self, arrived: Time) -> f64 {
+        self.rested_until.since(arrived).min(REST).as_secs_f64() * 1e3
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

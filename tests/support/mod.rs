@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod browser;
 pub mod capture;
+pub mod postgres;
 pub mod servers;
 
 use std::io::Read;

@@ -75,6 +75,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("deploy/debian/prerm", "DEBIAN/prerm", "755"),
     ("deploy/probe-agent.service", "usr/lib/systemd/system/probe-agent.service", "644"),
     ("deploy/prometheus/rules.yml", "usr/share/probe-agent/prometheus/rules.yml", "644"),
+    ("deploy/prometheus/fleet.yml", "usr/share/probe-agent/prometheus/fleet.yml", "644"),
     ("deploy/grafana/dashboard.json", "usr/share/probe-agent/grafana/dashboard.json", "644"),
     ("README.md", "usr/share/doc/probe-agent/README.md", "644"),
     ("LICENSE-MIT", "usr/share/doc/probe-agent/copyright", "644"),

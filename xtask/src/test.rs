@@ -41,5 +41,15 @@ pub fn end_to_end<'a>(host: &'a Host, variables: &[(&str, &Path)]) -> Cmd<'a> {
 }
 
 /// The real programs that the end-to-end tests start.
-pub const PACKAGES: &[&str] =
-    &["nginx", "haproxy", "prometheus", "systemd", "tcpdump", "tzdata", "util-linux", "bsdutils"];
+pub const PACKAGES: &[&str] = &[
+    "nginx",
+    "haproxy",
+    "curl",
+    "postgresql",
+    "prometheus",
+    "systemd",
+    "tcpdump",
+    "tzdata",
+    "util-linux",
+    "bsdutils",
+];

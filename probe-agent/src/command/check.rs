@@ -55,6 +55,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<bool> {
+    // Loading eBPF takes about as long as reading the system's roots and seeding TLS.
+    let loading = (!args.no_kernel).then(|| std::thread::spawn(Kernel::load));
     let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
     let target_ms = args.first_token_target.ms();
     let store = args.data_dir.as_deref().map(Store::create).transpose()?;
@@ -62,7 +64,8 @@ pub fn run(args: Args) -> Result<bool> {
         target.proven.set(store.is_proven(&target.fingerprint)?);
     }
     let writer = store.map(Writer::keeping_all).transpose()?;
-    let kernel = (!args.no_kernel).then(Kernel::load).transpose().unwrap_or_else(|error| {
+    let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let kernel = loaded.transpose().unwrap_or_else(|error| {
         let _ =
             writeln!(anstream::stderr(), "{} no kernel timing, because {error:#}", style::WARN.on("note:"));
         None

@@ -117,7 +117,9 @@ fn entry(json: &str, slow_ms: f64) -> Result<Entry> {
         anyhow!("it is not a record: {}", error.to_string().split(" at line ").next().unwrap_or_default())
     })?;
     ensure!(record.schema <= SCHEMA, "it has schema {}, which needs a newer probe-agent", record.schema);
-    ensure!(!record.id.is_empty() && !record.target.is_empty(), "its id or target is empty");
+    ensure!((1..=MAX_ID_BYTES).contains(&record.id.len()), "its id must have 1 to {MAX_ID_BYTES} bytes");
+    ensure!(!record.target.is_empty(), "its target is empty");
+    ensure!(record.started_at >= jiff::Timestamp::UNIX_EPOCH, "it started before 1970");
     let (json, traces) = match json.contains("\"traces\"") {
         true => {
             let mut fields: serde_json::Map<_, _> = serde_json::from_str(json)?;
@@ -132,5 +134,7 @@ fn entry(json: &str, slow_ms: f64) -> Result<Entry> {
 
 /// Above a record with the traces of the largest stream that the limits allow.
 const MAX_LINE_BYTES: u64 = 256 << 20;
+/// An id is a key in every database.
+const MAX_ID_BYTES: usize = 256;
 const BATCH_BYTES: usize = 8 << 20;
 const MAX_NAMED_LINES: u64 = 100;

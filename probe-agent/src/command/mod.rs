@@ -15,14 +15,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use crate::fleet::database::Address;
 use crate::store::Store;
 use crate::store::history::History;
 use crate::target::options::Period;
 
 /// Probes share one thread: they mostly wait, and the kernel holds their timestamps while they do.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder
+        .enable_all()
+        .on_thread_park(crate::transport::rest::maybe_rest)
+        .build()
+        .context("cannot start")?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, future);
     // A DNS lookup that we gave up on cannot be cancelled.
     runtime.shutdown_background();
@@ -31,15 +36,25 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
 
 /// Where the history is.
 #[derive(clap::Args)]
+#[group(required = true, multiple = false)]
 pub struct Source {
     /// The folder that holds the history
     #[arg(long, value_name = "DIR")]
-    data_dir: PathBuf,
+    data_dir: Option<PathBuf>,
+    /// The PostgreSQL database that agents ship to. Its password comes from PGPASSWORD
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
 }
 
 impl Source {
     fn open(&self) -> Result<Box<dyn History>> {
-        Ok(Box::new(Store::open(&self.data_dir)?))
+        if let Some(folder) = &self.data_dir {
+            return Ok(Box::new(Store::open(folder)?));
+        }
+        let url = self.database.as_deref().unwrap_or_default();
+        let mut database = Address::new(url, std::env::var("PGPASSWORD").ok(), None)?.connect()?;
+        database.identity()?;
+        Ok(Box::new(database))
     }
 }
 

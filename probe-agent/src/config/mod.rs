@@ -1,5 +1,6 @@
 //! The config file of `run`. `deploy/config.toml` shows every key.
 
+mod fleet;
 mod reader;
 mod target;
 
@@ -13,6 +14,8 @@ use bytesize::ByteSize;
 use self::reader::{Document, Table, Value};
 pub use self::target::Plan;
 use self::target::Shared;
+use crate::fleet::database::Address;
+use crate::fleet::otlp::Collector;
 use crate::store::Retention;
 use crate::target::options::Period;
 
@@ -32,6 +35,8 @@ pub struct Fixed {
     pub pages: bool,
     pub data_dir: PathBuf,
     pub kernel: KernelUse,
+    pub postgres: Option<Address>,
+    pub otlp: Option<Collector>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,15 +66,22 @@ impl Config {
                 .or(state_directory)
                 .unwrap_or(path.with_file_name("data")),
             kernel: root.read("kernel", kernel_use)?.unwrap_or(KernelUse::Required),
+            postgres: fleet::postgres(&section("postgres")?)?,
+            otlp: fleet::otlp(&section("otlp")?)?,
         };
         let region = root.read("region", target::name)?;
         let (history, defaults) = (section("history")?, section("defaults")?);
         let targets = root.read("target", Value::tables)?.unwrap_or_default();
         root.refuse_other_keys()?;
 
+        if fixed.postgres.is_some() && region.is_none() {
+            return Err(section("postgres")?
+                .error("region: agents that share a database each need one, at the top of the file"));
+        }
         let retention = Retention {
             keep: history.parse("keep")?.map_or(KEEP, |Period(keep)| keep),
             max_bytes: history.read("max_size", size)?.unwrap_or(MAX_BYTES),
+            is_outbox: fixed.postgres.is_some(),
         };
         let trace_sample = history.read("trace_sample", share)?.unwrap_or(TRACE_SAMPLE);
         history.refuse_other_keys()?;

@@ -187,7 +187,7 @@ fn http_version(value: Value) -> Result<HttpVersion> {
     HttpVersion::from_str(&value.parse::<String>()?, false).map_err(|_| anyhow!("expected \"1.1\" or \"2\""))
 }
 
-fn credential(value: Value) -> Result<std::path::PathBuf> {
+pub fn credential(value: Value) -> Result<std::path::PathBuf> {
     let folder = std::env::var_os("CREDENTIALS_DIRECTORY")
         .context("CREDENTIALS_DIRECTORY is not set; systemd sets it for a unit that has LoadCredential=")?;
     Ok(Path::new(&folder).join(value.text()?))

@@ -15,6 +15,7 @@ use tokio::task::{JoinSet, spawn_local};
 
 use super::account::{Account, Scores, WINDOW_SECONDS, budget_key};
 use crate::config::{Config, Plan};
+use crate::fleet::otlp::Otlp;
 use crate::kernel::Kernel;
 use crate::metrics::{AgentMetrics, RelayMetrics, unix_now};
 use crate::probe::{self, Probe};
@@ -28,6 +29,7 @@ pub struct Agent {
     pub relays: RelayMetrics,
     pub own: AgentMetrics,
     pub writer: Writer,
+    pub otlp: Option<Otlp>,
     pub accounts: RefCell<HashMap<String, Account>>,
 }
 
@@ -187,6 +189,9 @@ impl Job {
 
         log(record);
         agent.own.observe(&probe);
+        if let Some(otlp) = &agent.otlp {
+            otlp.export(&probe, &plan.target);
+        }
         self.with_account(|account| self.settle(account, &probe, reserved));
         if !was_proven && probe.record.completed() {
             agent.writer.submit(Task::Proven(plan.target.fingerprint.clone()));

@@ -21,6 +21,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::agent::Agent;
 use self::server::Site;
 use crate::config::{Config, Fixed, KernelUse};
+use crate::fleet::otlp::Otlp;
+use crate::fleet::shipper;
 use crate::kernel::{Attached, Kernel, privileges};
 use crate::metrics::{AgentMetrics, RelayMetrics};
 use crate::store::writer::Writer;
@@ -53,7 +55,12 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
     });
     let writer = Writer::start(fixed.data_dir.clone(), store, own.store.clone())?;
     let kernel = attached.map(Attached::start).transpose()?;
-    let agent = Rc::new(Agent { kernel, relays, own, writer, accounts: Default::default() });
+    if let Some(address) = &fixed.postgres {
+        shipper::start(address.clone(), fixed.data_dir.clone(), own.shipper.clone())?;
+    }
+    let otlp =
+        fixed.otlp.as_ref().map(|collector| Otlp::start(collector, own.otlp_errors.clone())).transpose()?;
+    let agent = Rc::new(Agent { otlp, kernel, relays, own, writer, accounts: Default::default() });
 
     crate::command::block_on(async {
         let (mut hangup, mut terminate, mut interrupt) = (
@@ -89,6 +96,7 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
     if let Some(agent) = Rc::into_inner(agent) {
         // Failed writes were logged and counted when they happened.
         let _ = agent.writer.finish();
+        agent.otlp.into_iter().for_each(Otlp::finish);
     }
     tracing::info!(abandoned, "stopped");
     Ok(())
@@ -123,7 +131,10 @@ fn open_store(folder: &Path) -> Result<(Option<Store>, Option<File>)> {
 
 fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
     let config = Config::load(path)?;
-    ensure!(config.fixed == *fixed, "only a restart can change listen, pages, data_dir or kernel");
+    ensure!(
+        config.fixed == *fixed,
+        "only a restart can change listen, pages, data_dir, kernel, [postgres] or [otlp]"
+    );
     Ok(config)
 }
 

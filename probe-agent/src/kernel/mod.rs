@@ -58,10 +58,9 @@ impl Kernel {
     }
 
     fn try_attach() -> Result<Attached> {
-        let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
         let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/probe.o");
-        let mut ebpf =
-            EbpfLoader::new().btf(Some(&btf)).load(object).context("cannot create the eBPF maps")?;
+        let mut ebpf = EbpfLoader::new().btf(None).load(object).context("cannot create the eBPF maps")?;
+        let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
         let logger = EbpfLogger::init(&mut ebpf).context("cannot open the eBPF log")?;
         trace(&mut ebpf, &btf, "state_change", "inet_sock_set_state")?;
         trace(&mut ebpf, &btf, "reset", "tcp_receive_reset")?;
@@ -71,6 +70,9 @@ impl Kernel {
         let filter: &mut SocketFilter =
             ebpf.program_mut("arrival").context("no arrival program")?.try_into()?;
         filter.load().context("cannot load the socket filter")?;
+
+        drop(btf);
+        release_memory();
 
         let collector = Collector::new(&mut ebpf)?;
         Ok(Attached { kernel: Self { ebpf, collector: Mutex::new(collector) }, logger })
@@ -138,6 +140,15 @@ fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<
     program.load(tracepoint, btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
     program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
     Ok(())
+}
+
+/// Parsing the kernel's BTF leaves megabytes of free heap, which glibc would keep.
+fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 const DRAIN_PAUSE: std::time::Duration = std::time::Duration::from_millis(2);

@@ -12,6 +12,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 pub use self::relay::RelayMetrics;
+use crate::fleet::shipper;
 use crate::probe::Probe;
 use crate::store::writer::Health;
 
@@ -23,6 +24,8 @@ pub struct AgentMetrics {
     pub reload_ok: Gauge,
     pub heartbeat: Gauge<f64, AtomicU64>,
     pub store: Health,
+    pub shipper: shipper::Health,
+    pub otlp_errors: Counter,
     lost_events: Counter,
     local_delay: Histogram,
 }
@@ -57,7 +60,18 @@ impl AgentMetrics {
                 evicted: add(all, "evicted_records", "Records deleted early for the size cap"),
                 errors: add(all, "store_errors", "Failed writes to the history"),
                 bytes: add(all, "store_bytes", "Space in use in the history"),
+                unshipped: add(all, "unshipped_records", "Records that wait to be shipped to PostgreSQL"),
+                lost_unshipped: add(
+                    all,
+                    "lost_unshipped_records",
+                    "Records deleted for the size cap before they were shipped",
+                ),
             },
+            shipper: shipper::Health {
+                shipped: add(all, "shipped_records", "Records that PostgreSQL has acknowledged"),
+                errors: add(all, "ship_errors", "Failed tries to reach or write to PostgreSQL"),
+            },
+            otlp_errors: add(all, "otlp_errors", "Batches of spans that the collector did not take"),
             lost_events: add(all, "lost_kernel_events", "Kernel events that did not reach the agent"),
             local_delay,
         }
@@ -65,13 +79,7 @@ impl AgentMetrics {
 
     pub fn observe(&self, probe: &Probe) {
         self.lost_events.inc_by(probe.findings().filter_map(|finding| finding.tcp.lost_events).sum());
-        let delays = probe
-            .record
-            .last
-            .frames
-            .iter()
-            .flatten()
-            .filter_map(|frame| Some(frame.read_ms - frame.arrived_ms?));
+        let delays = probe.record.last.frames.iter().flatten().filter_map(|frame| frame.local_ms);
         if let Some(longest) = delays.reduce(f64::max) {
             self.local_delay.observe(longest / 1e3);
         }

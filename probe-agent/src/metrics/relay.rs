@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use probe_core::record::{Blame, Outcome, Record, Traffic};
+use probe_core::record::{Blame, Outcome, Record, Traffic, shows_network};
 use probe_core::timing::gaps::gaps;
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
@@ -16,6 +16,7 @@ pub struct RelayMetrics {
     probes: CountersWithExemplars,
     successes: Counters,
     failures: Counters,
+    troubled: Counters,
     retries: Counters,
     retryable: Counters,
     recoveries: Counters,
@@ -56,6 +57,10 @@ impl RelayMetrics {
             probes: all.add("relay_probes", "Scheduled probes, by how their last try ended"),
             successes: all.add("relay_first_try_successes", "Probes that completed on the first try"),
             failures: all.add("relay_first_try_failures", "Probes whose first try failed, by blame"),
+            troubled: all.add(
+                "relay_troubled_probes",
+                "Probes that stalled or failed their first try, by whether the network shows in it",
+            ),
             retries: all.add("relay_retries", "Tries after the first"),
             retryable: all
                 .add("relay_retryable_probes", "Probes whose first try failed in a way that SDKs retry"),
@@ -147,6 +152,9 @@ impl RelayMetrics {
         self.tokens_spent.of(name, &[]);
         self.tcp.declare(name);
         Blame::VARIANTS.iter().for_each(|blame| _ = self.failures.of(name, &[("blame", blame.into())]));
+        ["network", "other"]
+            .iter()
+            .for_each(|evidence| _ = self.troubled.of(name, &[("evidence", evidence)]));
         ["budget", "busy"].iter().for_each(|reason| _ = self.skipped.of(name, &[("reason", reason)]));
         for &outcome in Outcome::VARIANTS {
             usual_blames(outcome)
@@ -217,6 +225,12 @@ impl RelayMetrics {
             (_, blame) => self.failures.of(name, &[("blame", blame.unwrap_or(Blame::Unknown).into())]).inc(),
         };
         self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
+        let (outcome, blame) = record.first_try();
+        if (outcome != Outcome::Completed || !last.stalls.is_empty()) && blame != Some(Blame::Config) {
+            let evidence =
+                if shows_network((outcome, blame), &last.stalls, false) { "network" } else { "other" };
+            self.troubled.of(name, &[("evidence", evidence)]).inc();
+        }
         if record.score().is_none() {
             return;
         }

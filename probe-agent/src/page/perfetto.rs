@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::dossier::Dossier;
 
 pub fn render(dossier: &Dossier) -> String {
-    let Dossier { record, finding, timeline, .. } = dossier;
+    let Dossier { record, finding, timeline, phases, .. } = dossier;
     let frames = finding.frames.as_deref().unwrap_or_default();
     // The format has no times below zero.
     let origin = timeline
@@ -13,10 +13,8 @@ pub fn render(dossier: &Dossier) -> String {
         .map(|moment| moment.ms)
         .chain(frames.iter().filter_map(|f| f.generated_ms))
         .fold(0.0, f64::min);
-    let before_request: f64 =
-        [finding.timing_ms.dns, finding.timing_ms.connect, finding.timing_ms.tls].into_iter().flatten().sum();
-    let began = if finding.timing_ms.total.is_some() { -before_request } else { 0.0 };
-    let micros = |ms: f64| ((ms - origin.min(began)) * 1e3).round();
+    let origin = phases.first().map_or(origin, |(_, start, _)| origin.min(*start));
+    let micros = |ms: f64| ((ms - origin) * 1e3).round();
     let track = |name: &str| TRACKS.iter().position(|track| *track == name).unwrap_or(0) + 1;
     let slice = |on: &str, name: String, ms: f64, length: f64| json!({"ph": "X", "pid": 1, "tid": track(on), "name": name, "ts": micros(ms), "dur": micros(ms + length) - micros(ms)});
     let instant = |on: &str, name: String, ms: f64| json!({"ph": "i", "s": "t", "pid": 1, "tid": track(on), "name": name, "ts": micros(ms)});
@@ -25,11 +23,7 @@ pub fn render(dossier: &Dossier) -> String {
         json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": format!("{} {}", record.target, record.id)}}),
     ];
     events.extend(TRACKS.map(|name| json!({"ph": "M", "pid": 1, "tid": track(name), "name": "thread_name", "args": {"name": name}})));
-    let mut start = began;
-    for (name, ms) in finding.timing_ms.phases() {
-        events.push(slice("phases", name.into(), start, ms));
-        start += ms;
-    }
+    events.extend(phases.iter().map(|&(name, start, ms)| slice("phases", name.into(), start, ms)));
     for stall in &finding.stalls {
         let at = frames.get(stall.after_frame).map_or(0.0, |frame| frame.arrived_ms.unwrap_or(frame.read_ms));
         events.push(slice("stalls", stall.cause.to_string(), at, stall.duration_ms));

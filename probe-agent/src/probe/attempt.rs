@@ -1,5 +1,6 @@
 //! One try: connects, asks, reads, and writes down what happened.
 
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use crate::target::{HttpVersion, Question, Target};
 use crate::transport::dial::{Line, dial};
 use crate::transport::driver::{Driver, Observer};
 use crate::transport::exchange::Exchange;
+use crate::transport::rest::{PATIENT_GAP, Vote};
 use crate::transport::wire::Wire;
 use crate::transport::{proxy, tls};
 
@@ -38,6 +40,13 @@ pub async fn run(
         proven: target.proven.get(),
     };
     let mut trace = Trace { setup, started: clock::now(), ..Trace::default() };
+    // A handshake is timed on our own clock, and so is everything without the kernel.
+    let (vote, has_kernel) = (RefCell::new(Vote::eager()), Cell::new(false));
+    let observer = &|progress: &Progress| {
+        let is_slow = progress.mean_gap().is_none_or(|gap| gap >= PATIENT_GAP);
+        vote.borrow_mut().set(has_kernel.get() && progress.phase != Phase::Connecting && is_slow);
+        observer(progress);
+    };
     let progress = || Progress::new(clock::now(), deadline, target.timeouts, target.keepalive);
     observer(&progress());
     let Line { socket, watch } = match dial(target, kernel, deadline, &mut trace).await {
@@ -47,6 +56,7 @@ pub async fn run(
         }
     };
 
+    has_kernel.set(watch.is_some());
     let wire = Wire::new(socket);
     let mut driver = Driver::new(wire.clone(), progress(), observer);
     let (Ok(how) | Err(how)) = converse(&mut driver, target, question, &mut trace).await;

@@ -1,6 +1,7 @@
 //! The history: records and traces in one SQLite file.
 
 pub mod history;
+pub mod outbox;
 mod retention;
 mod schema;
 pub mod writer;

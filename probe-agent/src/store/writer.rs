@@ -29,6 +29,8 @@ pub struct Health {
     pub evicted: Counter,
     pub errors: Counter,
     pub bytes: Gauge,
+    pub unshipped: Gauge,
+    pub lost_unshipped: Counter,
 }
 
 pub struct Writer {
@@ -148,6 +150,8 @@ impl Worker {
         let (Some(store), Some(retention)) = (&mut self.store, self.retention) else { return Ok(false) };
         let pruned = store.prune(retention, Timestamp::now())?;
         self.health.evicted.inc_by(pruned.evicted);
+        self.health.lost_unshipped.inc_by(pruned.evicted_unshipped);
+        self.health.unshipped.set(pruned.unshipped);
         self.health.bytes.set(store.bytes_used()? as i64);
         Ok(pruned.unfinished)
     }

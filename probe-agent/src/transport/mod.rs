@@ -5,6 +5,7 @@ pub mod dial;
 pub mod driver;
 pub mod exchange;
 pub mod proxy;
+pub mod rest;
 mod socket;
 pub mod tls;
 mod unit;

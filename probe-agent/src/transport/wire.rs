@@ -31,7 +31,8 @@ struct State {
     taken: usize,
     released: usize,
     mark: Mark,
-    last_read: Time,
+    /// The times of the latest read.
+    last_read: Mark,
     close: Option<Close>,
     /// The layers above have been told of the close.
     close_released: bool,
@@ -52,7 +53,7 @@ impl Wire {
             taken: 0,
             released: 0,
             mark: Mark::default(),
-            last_read: Time(0),
+            last_read: Mark::default(),
             close: None,
             close_released: false,
             starved: false,
@@ -105,7 +106,7 @@ impl Wire {
         match state.unit.len_in(&state.buffer[state.released..]) {
             Some(len) => {
                 state.released += len;
-                state.mark = Mark { end: Offset(state.mark.end.0 + len as u64), read: state.last_read };
+                state.mark = Mark { end: Offset(state.mark.end.0 + len as u64), ..state.last_read };
             }
             None if state.close.is_some() && !state.close_released => state.close_released = true,
             None => return false,
@@ -139,7 +140,10 @@ impl Wire {
             }
             match result {
                 Ok(0) => state.close = Some(Close::Fin),
-                Ok(_) => state.last_read = now,
+                Ok(_) => {
+                    state.last_read =
+                        Mark { read: now, rested_until: super::rest::rested_until(), ..state.mark }
+                }
                 Err(rustix::io::Errno::AGAIN) if guard.is_some() => continue,
                 Err(rustix::io::Errno::AGAIN) => return Poll::Pending,
                 Err(_) => state.close = Some(Close::Reset),

@@ -17,6 +17,8 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
 
     let mut highest = 0;
     let mut idle_until = None;
+    // The packet with which the sender's retransmission timer fired, until new bytes follow it.
+    let mut timed_out = None;
     // The end of the bytes sent so far that are certainly not waiting for a retransmission.
     let mut settled = 0;
     for index in 0..flow.packets.len() {
@@ -26,13 +28,22 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
         let lost_answers = if context.keepalive { (silence / KEEPALIVE_MS) as u32 } else { 0 };
         let lost_data = packet.skipped.saturating_sub(lost_answers);
 
+        if packet.has_data() && packet.start < settled && silence >= MIN_RECOVERY_MS {
+            timed_out = Some(index);
+        }
+
         let fate = match (witnesses[index], before) {
             _ if !is_first_copy[index] => Fate::First,
-            (Some(witness), _) => Fate::Resent { not_before: first_try(&flow.packets[witness], flow) },
-            (None, Some(before))
-                if packet.start == highest && settled == highest && highest >= one_way_from =>
+            (Some(witness), _) => Fate::Resent { not_before: first_try(witness, flow, context) },
+            // A sender that missed our ACKs starts over from bytes that we already hold.
+            (None, Some(_))
+                if let Some(repeat) = timed_out
+                    .filter(|&repeat| packet.sent - flow.packets[repeat].sent < flow.ack_wait_ms()) =>
             {
-                after_silence(before, packet, lost_data, idle_until.is_some(), flow, context)
+                Fate::Resent { not_before: first_try(repeat, flow, context) }
+            }
+            (None, Some(_)) if packet.start == highest && settled == highest && highest >= one_way_from => {
+                after_silence(index, lost_data, idle_until.is_some(), flow, context)
             }
             _ => Fate::First,
         };
@@ -48,6 +59,7 @@ pub fn find(flow: &mut Flow, context: Context) -> u64 {
         if packet.has_data() {
             idle_until = None;
         }
+        timed_out.take_if(|_| is_first_copy[index]);
         highest = highest.max(packet.end);
         settled = settle(flow, settled, index);
     }
@@ -89,41 +101,38 @@ fn witnesses(flow: &Flow) -> Vec<Option<usize>> {
 }
 
 /// A lost last segment, or a whole lost flight, leaves no hole and comes back with a fresh timestamp.
-fn after_silence(
-    before: &Packet,
-    packet: &Packet,
-    lost: u32,
-    was_idle: bool,
-    flow: &Flow,
-    context: Context,
-) -> Fate {
-    let silence = packet.sent - before.sent;
-    let resent = Fate::Resent { not_before: first_try(packet, flow) };
-    if silence < MIN_RECOVERY_MS {
-        return Fate::First;
-    }
-    if flow.ids_count {
-        return match (lost, packet.skipped) {
-            (1.., _) => resent,
-            (0, 0) => Fate::First,
-            (0, 1..) => Fate::Unproven,
-        };
-    }
-    // Linux picks a new flow label when its retransmission timer fires.
-    let relabelled =
-        matches!((before.ip, packet.ip), (IpTag::FlowLabel(old), IpTag::FlowLabel(new)) if old != new);
-    let probe_due = before.arrived + KEEPALIVE_MS + KEEPALIVE_SLACK_MS + 2.0 * flow.rtt_ms;
-    if relabelled || (context.keepalive && packet.sent > probe_due) {
-        Fate::Resent { not_before: f64::NEG_INFINITY }
-    } else if was_idle {
-        Fate::First
-    } else {
-        Fate::Unproven
+fn after_silence(index: usize, lost: u32, was_idle: bool, flow: &Flow, context: Context) -> Fate {
+    let (before, packet) = (&flow.packets[index - 1], &flow.packets[index]);
+    let resent = Fate::Resent { not_before: first_try(index, flow, context) };
+    match (flow.ids_count, lost, packet.skipped) {
+        _ if packet.sent - before.sent < MIN_RECOVERY_MS => Fate::First,
+        (true, 1.., _) => resent,
+        (true, 0, 0) => Fate::First,
+        (false, ..) if follows_outage(index, flow, context) => resent,
+        (false, ..) if was_idle => Fate::First,
+        _ => Fate::Unproven,
     }
 }
 
-/// The earliest that the copies which are missing before `packet` can have left, as timeouts double.
-fn first_try(packet: &Packet, flow: &Flow) -> f64 {
+/// Whether a keepalive went unanswered before this packet, or Linux gave it the new flow label of a timeout.
+fn follows_outage(index: usize, flow: &Flow, context: Context) -> bool {
+    let (Some(before), packet) =
+        (index.checked_sub(1).map(|index| &flow.packets[index]), &flow.packets[index])
+    else {
+        return false;
+    };
+    let relabelled =
+        matches!((before.ip, packet.ip), (IpTag::FlowLabel(old), IpTag::FlowLabel(new)) if old != new);
+    let probe_due = before.arrived + KEEPALIVE_MS + KEEPALIVE_SLACK_MS + 2.0 * flow.rtt_ms;
+    relabelled || (context.keepalive && packet.sent > probe_due)
+}
+
+/// The earliest that the copies which are missing before a packet can have left, as timeouts double.
+fn first_try(index: usize, flow: &Flow, context: Context) -> f64 {
+    let packet = &flow.packets[index];
+    if !flow.ids_count && (!packet.has_data() || follows_outage(index, flow, context)) {
+        return f64::NEG_INFINITY;
+    }
     let timeout = 2.0 * flow.rtt_ms + RECOVERY_ALLOWANCE_MS;
     packet.sent - timeout * (2f64.powi(packet.skipped.clamp(1, 16) as i32) - 1.0)
 }

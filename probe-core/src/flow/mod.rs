@@ -61,6 +61,15 @@ pub enum Fate {
     Unproven,
 }
 
+/// Indexes into [`Flow::packets`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Carriers {
+    /// The packet with the last byte, which says when the bytes were sent.
+    pub last: usize,
+    /// The packet that says most of what befell them. Bytes that span packets can be resent in their first alone.
+    pub lead: usize,
+}
+
 /// What the analysis must know besides the segments.
 #[derive(Clone, Copy, Debug)]
 pub struct Context {
@@ -106,9 +115,28 @@ impl Flow {
         self.arrivals.before(end).map(|piece| piece.ready)
     }
 
-    /// The index of the earliest-sent packet that carried the byte before `end`.
-    pub fn carrier(&self, end: Offset) -> Option<usize> {
-        self.sends.before(end).map(|piece| piece.packet)
+    /// The earliest-sent packets that carried these bytes.
+    pub fn carriers(&self, bytes: std::ops::Range<Offset>) -> Option<Carriers> {
+        let last = self.sends.before(bytes.end)?.packet;
+        let pieces = self.sends.pieces();
+        let from = pieces.partition_point(|piece| piece.end <= bytes.start.0 as i64);
+        let within = pieces[from..]
+            .iter()
+            .take_while(|piece| piece.start < bytes.end.0 as i64)
+            .map(|piece| piece.packet);
+        let telling = |packet: &usize| {
+            self.packets[*packet].fate != Fate::First || self.packets[*packet].idle_until.is_some()
+        };
+        let lead = within
+            .clone()
+            .find(|&packet| self.packets[packet].is_resent())
+            .or_else(|| within.clone().find(telling));
+        Some(Carriers { last, lead: lead.unwrap_or(last) })
+    }
+
+    /// The longest that the sender usually waits for our ACK.
+    pub fn ack_wait_ms(&self) -> f64 {
+        self.rtt_ms * 1.25 + DELAYED_ACK_MS
     }
 
     /// Bytes that the peer is known to have sent and that cannot be read, for want of those before them.
@@ -169,6 +197,8 @@ fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context)
     packets
 }
 
+/// Linux's 40 ms, and a timer tick.
+pub const DELAYED_ACK_MS: f64 = 45.0;
 /// TCP's largest window. A segment further off than this is not part of the stream.
 const MAX_WINDOW: i64 = 1 << 30;
 

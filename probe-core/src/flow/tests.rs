@@ -51,7 +51,7 @@ fn flow(wires: &[Wire], sender: Sender) -> Flow {
 }
 
 fn fate(flow: &Flow, end: u64) -> Fate {
-    flow.packets[flow.carrier(Offset(end)).unwrap()].fate
+    flow.packets[flow.carriers(Offset(end - 1)..Offset(end)).unwrap().last].fate
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::record::{Blame, Cause, CountedBy, Jitter, Outcome, Price, Stall, Timing, Tokens, Traffic};
+use crate::record::{
+    Blame, CountedBy, Jitter, Outcome, Price, Stall, Timing, Tokens, Traffic, shows_network,
+};
 
 #[derive(Default)]
 pub struct Samples {
@@ -271,9 +273,7 @@ impl Slim<'_> {
             is_excluded: blame.is_some_and(Blame::is_ours),
             completed_at_last,
             stalled: !self.stalls.is_empty(),
-            shows_network: blame == Some(Blame::Network)
-                || self.stalls.iter().any(|stall| stall.cause == Cause::Network)
-                || (outcome == Outcome::Completed && resent),
+            shows_network: shows_network((outcome, blame), &self.stalls, resent),
             parsed: self.parse_success,
             recovered: was_retryable.then_some(completed_at_last),
             interrupted: self

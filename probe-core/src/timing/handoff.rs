@@ -4,8 +4,7 @@
 //! a full congestion window, and such a wait is the network's.
 
 use super::sends::{self, SLOWEST_PACE, Send};
-use crate::flow::{Fate, Flow, Packet};
-use crate::stats::median;
+use crate::flow::{Carriers, DELAYED_ACK_MS, Fate, Flow, Packet};
 use crate::units::Offset;
 
 pub struct Handoff {
@@ -16,53 +15,55 @@ pub struct Handoff {
     pub pace: Option<f64>,
 }
 
-/// `carriers` are each piece's packet. A `suspect` packet is taken for a retransmission.
-pub fn estimate(flow: &Flow, carriers: &[usize], suspect: Option<usize>) -> Handoff {
-    let left: Vec<f64> = carriers.iter().map(|&packet| flow.packets[packet].sent).collect();
+/// `carriers` are each piece's packets. A `suspect` packet is taken for a retransmission.
+pub fn estimate(flow: &Flow, carriers: &[Carriers], suspect: Option<usize>) -> Handoff {
+    let left: Vec<f64> = carriers.iter().map(|carriers| flow.packets[carriers.last].sent).collect();
     let sends = sends::group(&left);
-    let is_resent =
-        |piece: usize| flow.packets[carriers[piece]].is_resent() || suspect == Some(carriers[piece]);
+    let is_resent = |piece: usize| {
+        flow.packets[carriers[piece].lead].is_resent() || suspect == Some(carriers[piece].lead)
+    };
     let window = Window::new(flow);
     let waits: Vec<Wait> = (0..sends.len())
         .map(|n| match sends[n].pieces().any(is_resent) {
             true => Wait::Recovery,
             false if n == 0 => Wait::Free,
-            false => window.wait(carriers[sends[n].first]),
+            false => window.wait(carriers[sends[n].first].last),
         })
         .collect();
 
     // The sends that TCP had no reason to hold show how the sender behaves of its own accord.
     let free = || sends.iter().zip(&waits).filter(|(_, wait)| **wait == Wait::Free).map(|(send, _)| send);
-    let own_batch = match sends::mostly_batched(free()) {
-        true => {
-            median(free().flat_map(|send| send.pieces().map(|_| send.len as f64))).unwrap_or(1.0) as usize
-        }
-        false => 1,
-    };
+    let own_batch = sends::usual_batch(free());
     let is_backlog = |send: &Send| send.len > if own_batch > 1 { 2 * own_batch } else { 1 };
 
+    let rough_pace = sends::rough_pace(&sends);
     let mut held_sends = vec![false; sends.len()];
     for (n, send) in sends.iter().enumerate() {
-        let draining =
-            n > 0 && held_sends[n - 1] && send.start - sends[n - 1].end < window.longest_ack_wait();
+        let draining = n > 0 && held_sends[n - 1] && send.start - sends[n - 1].end < flow.ack_wait_ms();
         held_sends[n] = match waits[n] {
             Wait::Recovery => true,
             Wait::Window if is_backlog(send) => true,
             _ => {
-                draining && (is_backlog(send) || (own_batch == 1 && sends.get(n + 1).is_some_and(is_backlog)))
+                draining
+                    && (is_backlog(send)
+                        || send.is_hurried(&sends[n - 1], rough_pace)
+                        || (own_batch == 1 && sends.get(n + 1).is_some_and(is_backlog)))
             }
         };
     }
-    let unheld = sends.windows(2).zip(held_sends.windows(2)).filter(|(_, held)| !held[0] && !held[1]);
-    let pace = sends::pace(unheld.map(|(pair, _)| pair));
     let held: Vec<bool> =
         sends.iter().zip(held_sends).flat_map(|(send, held)| send.pieces().map(move |_| held)).collect();
+
+    let stretches =
+        sends.chunk_by(|a, b| held[a.first] == held[b.first]).filter(|stretch| !held[stretch[0].first]);
+    let unheld: Vec<Vec<Send>> = stretches.map(|stretch| sends::rejoin(stretch, rough_pace)).collect();
+    let pace = sends::pace(unheld.iter().flat_map(|stretch| stretch.windows(2)));
 
     let mut times = left;
     let mut first = 0;
     for run in held.chunk_by(|a, b| a == b) {
         if run[0] {
-            let not_before = not_before(&flow.packets[carriers[first]]);
+            let not_before = not_before(&flow.packets[carriers[first].lead]);
             place(&mut times, first..first + run.len(), not_before, pace, own_batch);
         }
         first += run.len();
@@ -119,10 +120,6 @@ impl<'a> Window<'a> {
         let ack_due = self.acked[(oldest + 1).min(previous)] + DELAYED_ACK_MS;
         if in_flight >= smallest_window && sent <= ack_due { Wait::Window } else { Wait::Free }
     }
-
-    fn longest_ack_wait(&self) -> f64 {
-        self.flow.rtt_ms * 1.25 + DELAYED_ACK_MS
-    }
 }
 
 fn not_before(packet: &Packet) -> f64 {
@@ -164,5 +161,3 @@ fn place(times: &mut [f64], run: std::ops::Range<usize>, not_before: f64, pace: 
 const INITIAL_WINDOW: i64 = 9;
 /// After a loss. One packet in flight is also Nagle's rule, which is a buffer.
 const SMALLEST_WINDOW: i64 = 2;
-/// Linux's 40 ms, and a timer tick.
-const DELAYED_ACK_MS: f64 = 45.0;

@@ -7,7 +7,7 @@ mod view;
 
 use self::sends::{Send, generated, pace};
 pub use self::view::KernelView;
-use crate::flow::{Fate, Flow};
+use crate::flow::{Carriers, Fate, Flow};
 use crate::record::{Cause, Jitter, Stall};
 use crate::stats::deviation;
 use crate::units::{Offset, round_ms};
@@ -69,12 +69,18 @@ fn without_flow(pieces: &[Piece]) -> Attribution {
 }
 
 fn with_flow(pieces: &[Piece], flow: &Flow) -> Option<Attribution> {
-    let carriers: Vec<usize> = pieces.iter().map(|piece| flow.carrier(piece.end)).collect::<Option<_>>()?;
+    let mut carriers: Vec<Carriers> = Vec::with_capacity(pieces.len());
+    let mut start = pieces.first().map_or(Offset(0), |first| Offset(first.end.0.saturating_sub(1)));
+    for record in pieces.chunk_by(|a, b| a.end == b.end) {
+        carriers.extend(std::iter::repeat_n(flow.carriers(start..record[0].end)?, record.len()));
+        start = record[0].end;
+    }
     let arrivals: Vec<f64> = pieces.iter().map(|piece| flow.ready(piece.end)).collect::<Option<_>>()?;
-    let explain = |suspect: Option<usize>| {
+    let explain = |suspect: Option<usize>, held_through: bool| {
         let handoff = handoff::estimate(flow, &carriers, suspect);
         let sends = sends::group(&handoff.times);
-        let generated = generated(&handoff.times, &sends, handoff.pace);
+        let sends = sends::rejoin(&sends, sends::rough_pace(&sends));
+        let generated = generated(&handoff.times, &sends, handoff.pace, held_through);
         let times = (0..pieces.len()).map(|n| Times {
             generated: generated[n],
             sent: handoff.times[n],
@@ -83,13 +89,13 @@ fn with_flow(pieces: &[Piece], flow: &Flow) -> Option<Attribution> {
         });
         (times.collect::<Vec<Times>>(), sends, handoff.held)
     };
-    let (times, sends, held) = explain(None);
+    let (times, sends, held) = explain(None, false);
     let batched = sends::mostly_batched(&sends);
     let suspects = suspects(flow, &carriers, &times, &sends);
     let mut jitter = split(&times);
 
     let stalls = stalls(pieces, &times, |after| {
-        let packet = &flow.packets[carriers[after + 1]];
+        let packet = &flow.packets[carriers[after + 1].lead];
         let has_evidence = flow.tick_ms.is_some() || held[after + 1] || packet.idle_until.is_some();
         let cause = stall_cause(times[after], times[after + 1]);
         let doubted = cause != Cause::Network && suspects.binary_search(&(after + 1)).is_ok();
@@ -101,18 +107,25 @@ fn with_flow(pieces: &[Piece], flow: &Flow) -> Option<Attribution> {
     let mut buffered = (pieces.len() >= MIN_PIECES).then_some(batched);
     // One unseen loss is plausible; many, with no loss ever seen, are not. A verdict must survive the worst one.
     if let Some(&worst) = suspects.iter().max_by(|a, b| gap(a).total_cmp(&gap(b))) {
-        let (times, sends, _) = explain(Some(carriers[worst]));
+        let (times, sends, _) = explain(Some(carriers[worst].lead), false);
         if self::source(&split(&times), flow.tick_ms) != source {
             source = Cause::Unknown;
             jitter = Jitter { network: None, buffer: None, generation: None, ..jitter };
         }
         buffered = buffered.filter(|_| sends::mostly_batched(&sends) == batched);
     }
+    if batched
+        && source == Cause::Generation
+        && self::source(&split(&explain(None, true).0), flow.tick_ms) != source
+    {
+        source = Cause::Unknown;
+    }
     match flow.tick_ms {
         // The path can also bunch packets up; only pieces that share a segment surely left together.
         None => {
             jitter = Jitter { network: None, buffer: None, generation: None, ..jitter };
-            let shared: usize = carriers.chunk_by(|a, b| a == b).map(<[usize]>::len).filter(|n| *n > 1).sum();
+            let shared: usize =
+                carriers.chunk_by(|a, b| a.last == b.last).map(<[Carriers]>::len).filter(|n| *n > 1).sum();
             buffered = buffered.filter(|&batched| !batched || shared * 2 > pieces.len());
         }
         // Pieces that come faster than the clock ticks only seem to leave together.
@@ -127,13 +140,19 @@ fn with_flow(pieces: &[Piece], flow: &Flow) -> Option<Attribution> {
 
 /// The pieces before which an unseen loss could explain the silence. Where the stream simply carries on at its
 /// pace, the sender must have paused anyway; so only a backlog, or the stream's last send, is suspect.
-fn suspects(flow: &Flow, carriers: &[usize], times: &[Times], sends: &[Send]) -> Vec<usize> {
-    let usual = pace(sends.windows(2)).unwrap_or(0.0);
+fn suspects(flow: &Flow, carriers: &[Carriers], times: &[Times], sends: &[Send]) -> Vec<usize> {
+    let (usual, batch) = (pace(sends.windows(2)).unwrap_or(0.0).max(f64::EPSILON), sends::usual_batch(sends));
     let suspect = |(position, send): &(usize, &Send)| {
-        let unproven = flow.packets[carriers[send.first]].fate == Fate::Unproven;
+        let unproven = flow.packets[carriers[send.first].lead].fate == Fate::Unproven;
         let silence = times[send.first].sent - times[send.first - 1].sent;
-        let has_backlog = send.len > 1 || sends.get(position + 1).is_none_or(|next| next.len > 1);
-        unproven && has_backlog && silence >= crate::flow::MIN_RECOVERY_MS.max(usual)
+        let has_backlog = || {
+            let recovery = RECOVERY_ROUND_TRIPS * flow.ack_wait_ms();
+            let caught_up = times[send.first..].partition_point(|times| times.sent <= send.end + recovery);
+            let backlog = caught_up as f64 - recovery / usual;
+            position + 1 == sends.len()
+                || (backlog > batch as f64 && backlog * usual > silence * LEAST_BACKLOG)
+        };
+        unproven && silence >= crate::flow::MIN_RECOVERY_MS.max(usual) && has_backlog()
     };
     sends.iter().enumerate().skip(1).filter(suspect).map(|(_, send)| send.first).collect()
 }
@@ -155,7 +174,7 @@ fn source(jitter: &Jitter, tick_ms: Option<f64>) -> Cause {
     match (jitter, tick_ms) {
         (Jitter { total: Some(total), .. }, _) if *total < QUIET_MS => Cause::None,
         (&Jitter { network: Some(n), buffer: Some(b), generation: Some(g), .. }, Some(tick_ms)) => {
-            largest([n, b, g], tick_ms * TICK_NOISE)
+            largest([n, b, g], (tick_ms * TICK_NOISE).max(n.max(b).max(g) * JITTER_MARGIN))
         }
         _ => Cause::Unknown,
     }
@@ -189,6 +208,12 @@ fn largest(parts: [f64; 3], margin: f64) -> Cause {
 const MIN_PIECES: usize = 3;
 /// Rounding two times to ticks moves a gap by this many ticks, as a standard deviation: √(1/6).
 const TICK_NOISE: f64 = 0.41;
+/// Of the largest part. The parts are estimates, so a closer race has no winner.
+const JITTER_MARGIN: f64 = 0.15;
+/// After a timeout the sender starts with one segment, and doubles that in each round trip.
+const RECOVERY_ROUND_TRIPS: f64 = 2.0;
+/// Of a silence. A backlog that took less than this to make leaves most of the silence a pause.
+const LEAST_BACKLOG: f64 = 0.25;
 const COARSE_TICK_MS: f64 = 1.5;
 /// Of the stall. Two causes closer than this share it, and neither is named.
 const STALL_MARGIN: f64 = 0.1;

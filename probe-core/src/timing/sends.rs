@@ -15,6 +15,11 @@ impl Send {
     pub fn pieces(&self) -> std::ops::Range<usize> {
         self.first..self.first + self.len
     }
+
+    /// It left far sooner after `before` than its pieces could have been made, so they were already waiting.
+    pub fn is_hurried(&self, before: &Self, pace: f64) -> bool {
+        self.end - before.end < HURRIED * pace * self.len as f64
+    }
 }
 
 pub fn group(times: &[f64]) -> Vec<Send> {
@@ -34,6 +39,33 @@ pub fn mostly_batched<'a>(sends: impl IntoIterator<Item = &'a Send>) -> bool {
     sends.into_iter().map(|send| if send.len > 1 { send.len as i64 } else { -1 }).sum::<i64>() > 0
 }
 
+/// The size of the send that the middle piece is in: 1 unless most are in batches.
+pub fn usual_batch<'a>(sends: impl IntoIterator<Item = &'a Send>) -> usize {
+    median(sends.into_iter().flat_map(|send| send.pieces().map(|_| send.len as f64))).unwrap_or(1.0) as usize
+}
+
+/// The mean time to make one piece, leaving out the longest gap, which may be a pause.
+pub fn rough_pace(sends: &[Send]) -> f64 {
+    let gaps = || sends.windows(2).map(|pair| (pair[1].end - pair[0].end, pair[1].len));
+    let longest = gaps().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| sends.len() > 2).unwrap_or((0.0, 0));
+    let (time, pieces) = gaps().fold((0.0, 0), |(time, pieces), gap| (time + gap.0, pieces + gap.1));
+    (time - longest.0) / (pieces - longest.1).max(1) as f64
+}
+
+/// Puts together again the batches that a tick of the sender's clock, or its window, has cut in two.
+pub fn rejoin(sends: &[Send], pace: f64) -> Vec<Send> {
+    let mut joined: Vec<Send> = Vec::with_capacity(sends.len());
+    for send in sends {
+        match joined.last_mut() {
+            Some(last) if last.len.max(send.len) > FEWEST_TO_REJOIN && send.is_hurried(last, pace) => {
+                (last.len, last.end) = (last.len + send.len, send.end);
+            }
+            _ => joined.push(*send),
+        }
+    }
+    joined
+}
+
 pub fn median_gap(sends: &[Send]) -> Option<f64> {
     median(sends.windows(2).map(|pair| pair[1].start - pair[0].end))
 }
@@ -45,19 +77,24 @@ pub fn pace<'a>(pairs: impl Iterator<Item = &'a [Send]>) -> Option<f64> {
 
 /// Spreads each send's pieces evenly over the gap before it. Where the gap is far longer than its pieces
 /// need, the rest is a pause in generation: no buffer can hold what was not yet made.
-pub fn generated(times: &[f64], sends: &[Send], pace: Option<f64>) -> Vec<f64> {
+///
+/// Such a pause is put before the batch. With `held_through`, it is put in the middle of a full batch instead, as when
+/// a buffer that waits to be full holds its first pieces through the pause.
+pub fn generated(times: &[f64], sends: &[Send], pace: Option<f64>, held_through: bool) -> Vec<f64> {
+    let full = usual_batch(sends);
     let mut generated = Vec::with_capacity(times.len());
-    let mut previous: Option<f64> = None;
-    for send in sends {
-        let step = match (previous, pace) {
-            (Some(previous), _) => ((send.end - previous) / send.len as f64)
-                .min(pace.map_or(f64::MAX, |pace| pace * SLOWEST_PACE)),
-            (None, Some(pace)) => pace,
-            (None, None) => 0.0,
-        };
-        let spread = |piece: usize| send.end - (send.first + send.len - 1 - piece) as f64 * step.max(0.0);
-        generated.extend(send.pieces().map(|piece| spread(piece).min(times[piece])));
-        previous = Some(send.end);
+    for (index, send) in sends.iter().enumerate() {
+        let previous = index.checked_sub(1).map(|index| &sends[index]);
+        let even = previous.map(|previous| (send.end - previous.end) / send.len as f64);
+        let slowest = pace.map_or(f64::MAX, |pace| pace * SLOWEST_PACE);
+        let step = even.map_or(pace.unwrap_or(0.0), |even| even.min(slowest)).max(0.0);
+        let is_full =
+            held_through && full > 1 && send.len >= full && previous.is_some_and(|before| before.len >= full);
+        let pause = even.filter(|_| is_full).map_or(0.0, |even| (even - step) * send.len as f64);
+        generated.extend(send.pieces().enumerate().map(|(position, piece)| {
+            let before_pause = if position < send.len / 2 { pause } else { 0.0 };
+            (send.end - (send.len - 1 - position) as f64 * step - before_pause).min(times[piece])
+        }));
     }
     generated
 }
@@ -69,3 +106,7 @@ const TOGETHER_MIN_MS: f64 = 0.3;
 const TOGETHER_MAX_MS: f64 = 2.0;
 /// Pieces that would have come this many times slower than usual were preceded by a pause instead.
 pub const SLOWEST_PACE: f64 = 1.5;
+/// Of the usual pace.
+const HURRIED: f64 = 0.4;
+/// An uneven model now and then makes two pieces at once; it takes a real batch to be cut in two.
+const FEWEST_TO_REJOIN: usize = 2;

@@ -29,5 +29,5 @@ const NOP: u8 = 1;
 const TIMESTAMP: u8 = 8;
 const TIMESTAMP_LEN: u8 = 10;
 
-/// Options take at most 40 bytes, so at most 30 one-byte options stand before a timestamp.
-const MAX_STEPS: u32 = 31;
+/// Twice the options and padding that any stack puts before a timestamp. Each step more slows the verifier, and so the start.
+const MAX_STEPS: u32 = 12;

@@ -16,6 +16,8 @@ pub struct Conditions {
     pub reorder: bool,
     /// The chance that a packet with data is lost.
     pub loss: f64,
+    /// Everything to and from the relay's ports in this range, both ends included, is lost.
+    pub blocked_ports: Option<(u16, u16)>,
     pub zero_ids: bool,
     /// Makes the relay's TCP clock seem to run this many times as fast.
     pub clock_rate: Option<f64>,
@@ -25,7 +27,16 @@ pub struct Conditions {
 impl Default for Conditions {
     fn default() -> Self {
         let (delay, jitter) = (Duration::from_millis(10), Duration::ZERO);
-        Self { delay, jitter, reorder: false, loss: 0.0, zero_ids: false, clock_rate: None, seed: 1 }
+        Self {
+            delay,
+            jitter,
+            reorder: false,
+            loss: 0.0,
+            blocked_ports: None,
+            zero_ids: false,
+            clock_rate: None,
+            seed: 1,
+        }
     }
 }
 
@@ -95,7 +106,9 @@ impl Impairer {
     /// When to deliver the packet, if at all.
     pub fn admit(&mut self, bytes: &mut [u8], direction: Direction, now: Instant) -> Option<Instant> {
         let mut packet = TcpPacket::parse(bytes)?;
-        let dark = now < self.dark_until;
+        let port = packet.port(direction == Direction::Outbound);
+        let dark = now < self.dark_until
+            || self.conditions.blocked_ports.is_some_and(|(low, high)| (low..=high).contains(&port));
         let due = now + self.conditions.delay;
         if direction == Direction::Outbound {
             packet.map_tsecr(|echo| self.real_tsvals.get(&echo).copied().unwrap_or(echo));

@@ -18,6 +18,12 @@ impl<'a> TcpPacket<'a> {
         (i32::from(protocol) == libc::IPPROTO_TCP).then_some(Self { bytes, tcp })
     }
 
+    /// The destination port, or else the source port.
+    pub fn port(&self, destination: bool) -> u16 {
+        let at = self.tcp + if destination { 2 } else { 0 };
+        u16::from_be_bytes([self.bytes[at], self.bytes[at + 1]])
+    }
+
     pub fn is_syn(&self) -> bool {
         self.bytes[self.tcp + 13] & 2 != 0
     }

@@ -41,8 +41,9 @@ pub struct Request {
     /// With the query.
     pub path: String,
     pub headers: http::HeaderMap,
+    pub bytes: Bytes,
+    /// `null` if the bytes are not JSON.
     pub body: Value,
-    pub peer: SocketAddr,
 }
 
 impl Request {
@@ -117,7 +118,6 @@ struct Shared {
 /// One accepted connection.
 struct Connection {
     shared: Arc<Shared>,
-    peer: SocketAddr,
     /// A second handle, to end the connection beneath TLS.
     socket: Socket,
 }
@@ -131,8 +131,8 @@ trait Body {
 impl Connection {
     async fn script(&self, path: String, headers: http::HeaderMap, body: &[u8]) -> Script {
         let number = self.shared.requests.fetch_add(1, Ordering::Relaxed);
-        let body = serde_json::from_slice(body).unwrap_or_default();
-        let script = (self.shared.script)(&Request { number, path, headers, body, peer: self.peer });
+        let (bytes, body) = (Bytes::copy_from_slice(body), serde_json::from_slice(body).unwrap_or_default());
+        let script = (self.shared.script)(&Request { number, path, headers, bytes, body });
         if !script.delay.is_zero() {
             tokio::time::sleep(script.delay).await;
         }
@@ -192,18 +192,18 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 async fn accept(listener: TcpListener, shared: Arc<Shared>) {
-    while let Ok((stream, peer)) = listener.accept().await {
+    while let Ok((stream, _)) = listener.accept().await {
         // A client that leaves early is no error of the lab's.
-        tokio::spawn(serve(stream, peer, shared.clone()));
+        tokio::spawn(serve(stream, shared.clone()));
     }
 }
 
-async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) -> Result<()> {
+async fn serve(stream: TcpStream, shared: Arc<Shared>) -> Result<()> {
     stream.set_nodelay(!shared.server.nagle)?;
     let socket = SockRef::from(&stream).try_clone()?;
     // A pacing controller such as BBR, where it is the host's default, would add delays that no script asked for.
     socket.set_tcp_congestion(b"cubic").or_else(|_| socket.set_tcp_congestion(b"reno"))?;
-    let connection = Connection { shared, peer, socket };
+    let connection = Connection { shared, socket };
     let Some(tls) = &connection.shared.tls else {
         return connection.speak(stream, connection.shared.server.http2).await;
     };

@@ -1,0 +1,74 @@
+//! The history as an outbox: every record past one mark is still to be shipped.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+
+#[derive(Serialize, Deserialize)]
+pub struct Shipped {
+    pub database: String,
+    pub seq: i64,
+}
+
+pub struct Parcel {
+    pub seq: i64,
+    pub id: String,
+    pub started_at: Timestamp,
+    pub target: String,
+    pub region: Option<String>,
+    pub outcome: String,
+    pub bad: bool,
+    pub json: String,
+    pub traces: Option<Vec<u8>>,
+}
+
+impl Store {
+    pub fn shipped(&self) -> Result<Option<Shipped>> {
+        self.state(KEY)
+    }
+
+    pub fn set_shipped(&mut self, shipped: &Shipped) -> Result<()> {
+        let batch = self.batch()?;
+        batch.set_state(KEY, &serde_json::to_string(shipped)?)?;
+        batch.commit()
+    }
+
+    /// The next records after `seq`: as many as make one shipment.
+    pub fn outbox(&self, seq: i64) -> Result<Vec<Parcel>> {
+        let query = "SELECT seq, id, started_ms, json ->> 'target', json ->> 'region', json ->> 'outcome', records.bad, json, data
+                     FROM records LEFT JOIN traces USING (seq) WHERE seq > ? ORDER BY seq";
+        let mut statement = self.connection.prepare_cached(query)?;
+        let mut rows = statement.query([seq])?;
+        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        while bytes < SHIPMENT_BYTES
+            && let Some(row) = rows.next()?
+        {
+            let (seq, id, started_ms, target, region, outcome, bad, json, traces) = row.try_into()?;
+            let parcel = Parcel {
+                seq,
+                id,
+                started_at: Timestamp::from_millisecond(started_ms)?,
+                target,
+                region,
+                outcome,
+                bad,
+                json,
+                traces,
+            };
+            bytes += parcel.json.len() + parcel.traces.as_ref().map_or(0, Vec::len);
+            parcels.push(parcel);
+        }
+        Ok(parcels)
+    }
+
+    pub fn count_after(&self, seq: i64) -> Result<i64> {
+        Ok(self
+            .connection
+            .query_one("SELECT count(*) FROM records WHERE seq > ?", [seq], |row| row.get(0))?)
+    }
+}
+
+const KEY: &str = "shipped";
+const SHIPMENT_BYTES: usize = 1 << 20;
