@@ -16,14 +16,26 @@ pub fn run() {
     let rig = Rig::new(quick(), |answer| answer.paced(ms(2)));
     let idle = config(&rig, "", "interval = '1000d'", &["a"]);
     throughput_lost(&rig, "`run`", &idle, 1.0);
+    // The worst case for the filter: the unrelated traffic has the watched port.
+    let watch = format!("[[watch]]\npeer = '198.18.0.1:{PORT}'\n");
+    throughput_lost(&rig, "`run` with a watch", &watch, 2.0);
 
     let _counting = count_ebpf_time();
+    let watching = Agent::start(&rig, &watch);
+    rig.lab.client.run(|| Ok(bulk())).unwrap();
+    hooks("watch", &watching);
+    drop(watching);
     let agent = Agent::start(&rig, &config(&rig, "", "interval = '100ms'", &["a"]));
     rig.lab.client.run(|| Ok((0..20_000).for_each(|_| drop(pair())))).unwrap();
     agent.reaches("relay_probes_total", &[], 30.0);
+    hooks("probe", &agent);
+}
+
+/// The figures include the two clock readings with which the kernel times a program.
+fn hooks(object: &str, agent: &Agent) {
     for (name, program) in programs(agent.daemon.0.id()).iter().filter(|(_, program)| program.runs > 1000) {
         figure(
-            &format!("hook {name}, with the kernel's own timing of it"),
+            &format!("each run of the {object} program {name}"),
             program.time.as_nanos() as f64 / program.runs as f64,
             "ns",
             Goal::None,
@@ -63,13 +75,14 @@ fn bulk() -> f64 {
 }
 
 fn pair() -> (TcpStream, TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind(("127.0.0.1", PORT)).unwrap();
     let sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     sender.set_nodelay(true).unwrap();
     socket2::SockRef::from(&sender).set_linger(Some(Duration::ZERO)).unwrap();
     (sender, listener.accept().unwrap().0)
 }
 
+const PORT: u16 = 443;
 const PAIRS: usize = 101;
 /// One full TLS record.
 const BLOCK_BYTES: usize = 16 << 10;

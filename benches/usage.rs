@@ -59,7 +59,7 @@ pub fn programs(pid: u32) -> BTreeMap<String, Program> {
             aya::programs::loaded_programs().flatten().find(|program| u64::from(program.id()) == id)?;
         Some((loaded.name_as_str()?.to_owned(), Program { runs, time }))
     };
-    (3..40).filter_map(program).collect()
+    (3..60).filter_map(program).collect()
 }
 
 fn children_cpu() -> Duration {

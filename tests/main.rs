@@ -22,3 +22,4 @@ mod sdk;
 mod support;
 mod timing;
 mod transport;
+mod watch;

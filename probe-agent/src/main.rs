@@ -15,6 +15,7 @@ mod store;
 mod target;
 mod transport;
 mod view;
+mod watch;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -34,6 +35,8 @@ enum Cli {
     Explain(command::explain::Args),
     /// Rank the relays in the history
     Report(Box<command::report::Args>),
+    /// Observe other programs' connections to a relay, with no key and no change to them
+    Watch(command::watch::Args),
     /// Print stored records as JSON Lines
     Export(command::export::Args),
     /// Store records from JSON Lines, as export and check --json print them
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Cli::Run(args) => command::run::run(&args),
         Cli::Explain(args) => command::explain::run(&args),
         Cli::Report(args) => command::report::run(&args),
+        Cli::Watch(args) => command::watch::run(&args),
         Cli::Export(args) => command::export::run(&args),
         Cli::Import(args) => command::import::run(&args),
         Cli::Generate { folder } => command::generate::run(<Cli as clap::CommandFactory>::command(), &folder),

@@ -20,6 +20,7 @@ pub mod timing;
 pub mod trace;
 pub mod units;
 pub mod verdict;
+pub mod watch;
 
 /// A regular expression that is compiled on first use.
 macro_rules! pattern {

@@ -1,6 +1,8 @@
 //! The types that cross from the kernel programs to the agent. None holds a payload byte.
 #![no_std]
 
+pub mod watch;
+
 use bytemuck::{Pod, Zeroable};
 
 /// One thing that happened to a marked socket.
@@ -51,7 +53,6 @@ pub mod has {
 }
 
 pub mod tcp_flag {
-    pub const FIN: u8 = 1;
     pub const SYN: u8 = 2;
     pub const RST: u8 = 4;
 }
@@ -60,7 +61,6 @@ pub mod tcp_flag {
 pub mod tcp_state {
     pub const ESTABLISHED: u8 = 1;
     pub const SYN_SENT: u8 = 2;
-    pub const FIN_WAIT1: u8 = 4;
     pub const CLOSE: u8 = 7;
     pub const CLOSE_WAIT: u8 = 8;
 }

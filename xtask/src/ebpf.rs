@@ -86,7 +86,7 @@ fn install_linker(host: &Host) -> Result<()> {
         .run()?)
 }
 
-const OBJECTS: &[&str] = &["probe"];
+const OBJECTS: &[&str] = &["probe", "watch"];
 
 // Another compiler or linker gives other bytes, so both are pinned.
 const RUST: &str = "1.95.0";

@@ -98,7 +98,7 @@ fn pack(host: &Host, kernel: &Path, executables: &[PathBuf], tests: &str, initra
     let tun: PathBuf = find(host, kernel, "tun.ko*")?;
     sh.write_file(tree.join("tun.ko"), cmd!(sh, "xz --decompress --force --stdout {tun}").output()?.stdout)?;
     let init: String = format!(
-        "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nexport PATH=/usr/bin:/bin\nchmod 755 /\nmkdir -p /proc /sys /dev /tmp\n\
+        "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nexport PATH=/usr/bin:/bin\nchmod 755 /\nmkdir -p /proc /sys /dev /tmp /etc; touch /etc/hosts\n\
          mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev; mount -t tmpfs none /tmp\n\
          mount -t cgroup2 none /sys/fs/cgroup; insmod /tun.ko\necho BEGIN; uname -r\n{tests} && echo TESTS PASSED\nreboot -f\n"
     );
@@ -120,4 +120,5 @@ fn find(host: &Host, folder: &Path, name: &str) -> Result<PathBuf> {
 const KERNELS: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 const PROGRAMS: [&str; 4] = ["/bin/busybox", "/usr/bin/curl", "/usr/bin/setpriv", "/usr/bin/unshare"];
 /// The tests that meet the kernel, less those that need tcpdump or Python.
-const KERNEL_TESTS: &str = "timing:: endings:: kernel:: drops_its_capabilities --skip packet_capture";
+const KERNEL_TESTS: &str =
+    "timing:: endings:: kernel:: watch:: drops_its_capabilities --skip packet_capture --skip python";

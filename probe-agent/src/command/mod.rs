@@ -9,6 +9,7 @@ pub mod generate;
 pub mod import;
 pub mod report;
 pub mod run;
+pub mod watch;
 
 use std::path::{Path, PathBuf};
 

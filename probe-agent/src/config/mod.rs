@@ -3,6 +3,7 @@
 mod fleet;
 mod reader;
 mod target;
+mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -37,6 +38,7 @@ pub struct Fixed {
     pub kernel: KernelUse,
     pub postgres: Option<Address>,
     pub otlp: Option<Collector>,
+    pub watches: Vec<watch::Watch>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,6 +70,7 @@ impl Config {
             kernel: root.read("kernel", kernel_use)?.unwrap_or(KernelUse::Required),
             postgres: fleet::postgres(&section("postgres")?)?,
             otlp: fleet::otlp(&section("otlp")?)?,
+            watches: watch::all(&root.read("watch", Value::tables)?.unwrap_or_default())?,
         };
         let region = root.read("region", target::name)?;
         let (history, defaults) = (section("history")?, section("defaults")?);
@@ -85,7 +88,16 @@ impl Config {
         };
         let trace_sample = history.read("trace_sample", share)?.unwrap_or(TRACE_SAMPLE);
         history.refuse_other_keys()?;
-        ensure!(!targets.is_empty(), "{}: there is no [[target]] to probe", path.display());
+        ensure!(
+            targets.len() + fixed.watches.len() > 0,
+            "{}: there is no [[target]] to probe",
+            path.display()
+        );
+        if let Some(kernel) =
+            root.get("kernel").filter(|_| fixed.kernel == KernelUse::Off && !fixed.watches.is_empty())
+        {
+            return Err(kernel.error("[[watch]] needs eBPF"));
+        }
         Ok(Self { fixed, region, retention, trace_sample, plans: plans(&targets, &defaults)? })
     }
 }

@@ -24,13 +24,18 @@ use crate::config::{Config, Fixed, KernelUse};
 use crate::fleet::otlp::Otlp;
 use crate::fleet::shipper;
 use crate::kernel::{Attached, Kernel, privileges};
-use crate::metrics::{AgentMetrics, RelayMetrics};
+use crate::metrics::{AgentMetrics, RelayMetrics, WatchMetrics};
 use crate::store::writer::Writer;
 use crate::store::{self, Store};
+use crate::watch::Watcher;
 
 pub fn run(path: &Path, config: Config) -> Result<()> {
     let fixed = config.fixed.clone();
     let attached = attach(fixed.kernel)?;
+    let attach_watch =
+        |name: &str, filter| Watcher::attach(filter).with_context(|| format!("cannot watch {name}"));
+    let watchers: Vec<Watcher> =
+        fixed.watches.iter().map(|watch| attach_watch(&watch.name, &watch.filter)).collect::<Result<_>>()?;
     let (store, _lock) = open_store(&fixed.data_dir)?;
     let listener =
         TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
@@ -43,6 +48,10 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
 
     let mut registry = Registry::default();
     let (relays, own) = (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry));
+    let watched = Arc::new(WatchMetrics::new(&mut registry));
+    for (watch, watcher) in fixed.watches.iter().zip(watchers) {
+        keep_watching(watch.name.clone(), watcher, watched.clone())?;
+    }
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
     let (heartbeat, pages) = (own.heartbeat.clone(), fixed.pages.then(|| fixed.data_dir.clone()));
@@ -116,6 +125,26 @@ fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
     }
 }
 
+/// A peer that does not resolve yet is no reason not to start: it is tried again.
+fn keep_watching(name: String, mut watcher: Watcher, metrics: Arc<WatchMetrics>) -> Result<()> {
+    metrics.declare(&name);
+    if let Err(error) = watcher.resolve() {
+        tracing::warn!(
+            watch = name,
+            error = format!("{error:#}"),
+            "nothing is watched until the peer resolves"
+        );
+    }
+    watcher.follow_dns()?;
+    std::thread::Builder::new().name("watch".into()).spawn(move || {
+        loop {
+            let news = watcher.turn();
+            metrics.observe(&name, &news, watcher.tracker.open_count());
+        }
+    })?;
+    Ok(())
+}
+
 /// The lock keeps a second agent from spending the same budgets. A full disk is no reason not to start.
 fn open_store(folder: &Path) -> Result<(Option<Store>, Option<File>)> {
     let store = match Store::create(folder) {
@@ -133,7 +162,7 @@ fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
     let config = Config::load(path)?;
     ensure!(
         config.fixed == *fixed,
-        "only a restart can change listen, pages, data_dir, kernel, [postgres] or [otlp]"
+        "only a restart can change listen, pages, data_dir, kernel, [postgres], [otlp] or [[watch]]"
     );
     Ok(config)
 }

@@ -1,6 +1,6 @@
 //! Loads the eBPF programs, marks our sockets for them, and collects each socket's events.
 
-mod collector;
+pub mod collector;
 pub mod privileges;
 pub mod requirements;
 
@@ -34,17 +34,13 @@ pub struct Watch {
 }
 
 impl Kernel {
-    /// The error names the missing requirement and its fix, where there is one.
     pub fn load() -> Result<Arc<Self>> {
         Self::attach()?.start()
     }
 
     /// The part of [`Self::load`] that needs privileges. It starts no thread, so that they can be dropped after it.
     pub fn attach() -> Result<Attached> {
-        Self::try_attach().or_else(|error| match requirements::all().into_iter().find_map(|need| need.fix) {
-            Some(fix) => bail!(fix),
-            None => Err(error),
-        })
+        naming_the_fix(Self::try_attach)
     }
 
     /// Call this before `connect`.
@@ -62,11 +58,7 @@ impl Kernel {
         let mut ebpf = EbpfLoader::new().btf(None).load(object).context("cannot create the eBPF maps")?;
         let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
         let logger = EbpfLogger::init(&mut ebpf).context("cannot open the eBPF log")?;
-        trace(&mut ebpf, &btf, "state_change", "inet_sock_set_state")?;
-        trace(&mut ebpf, &btf, "reset", "tcp_receive_reset")?;
-        // The verifier refuses the first of these where the tracepoint has no third argument.
-        trace(&mut ebpf, &btf, "retransmit_sent", "tcp_retransmit_skb")
-            .or_else(|_| trace(&mut ebpf, &btf, "retransmit", "tcp_retransmit_skb"))?;
+        trace_lifecycle(&mut ebpf, &btf)?;
         let filter: &mut SocketFilter =
             ebpf.program_mut("arrival").context("no arrival program")?.try_into()?;
         filter.load().context("cannot load the socket filter")?;
@@ -134,7 +126,24 @@ impl Drop for Watch {
     }
 }
 
-fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
+/// A failure names the missing requirement and its fix, where there is one.
+pub fn naming_the_fix<T>(load: impl FnOnce() -> Result<T>) -> Result<T> {
+    load().or_else(|error| match requirements::all().into_iter().find_map(|need| need.fix) {
+        Some(fix) => bail!(fix),
+        None => Err(error),
+    })
+}
+
+/// Attaches the programs that both objects have under the same names.
+pub fn trace_lifecycle(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
+    trace(ebpf, btf, "state_change", "inet_sock_set_state")?;
+    trace(ebpf, btf, "reset", "tcp_receive_reset")?;
+    // The verifier refuses the first of these where the tracepoint has no third argument.
+    trace(ebpf, btf, "retransmit_sent", "tcp_retransmit_skb")
+        .or_else(|_| trace(ebpf, btf, "retransmit", "tcp_retransmit_skb"))
+}
+
+pub fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
     let program: &mut BtfTracePoint =
         ebpf.program_mut(program).with_context(|| format!("no {program} program"))?.try_into()?;
     program.load(tracepoint, btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
@@ -143,7 +152,7 @@ fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<
 }
 
 /// Parsing the kernel's BTF leaves megabytes of free heap, which glibc would keep.
-fn release_memory() {
+pub fn release_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: the call has no preconditions.
     unsafe {

@@ -1,8 +1,7 @@
 //! Metric families whose series can be dropped by target, when a reload removes one.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use prometheus_client::encoding::EncodeMetric;
@@ -25,7 +24,7 @@ pub type Histograms = Series<HistogramWithExemplars<Exemplar>>;
 pub struct Series<M> {
     family: Family<Labels, M>,
     owner: &'static str,
-    known: Rc<RefCell<HashSet<Labels>>>,
+    known: Arc<Mutex<HashSet<Labels>>>,
 }
 
 /// Registers families whose first label names their owner.
@@ -66,7 +65,7 @@ impl Families<'_> {
     {
         let family = Family::new_with_constructor(make);
         self.registry.register(name, help, family.clone());
-        let series = Series { family: family.clone(), owner: self.owner, known: Rc::default() };
+        let series = Series { family: family.clone(), owner: self.owner, known: Arc::default() };
         let twin = Series { family, owner: self.owner, known: series.known.clone() };
         self.forgetters.0.push(Box::new(move |owner| twin.forget(owner)));
         series
@@ -79,15 +78,18 @@ impl<M: Clone> Series<M> {
         let first = [(self.owner, owner)];
         let labels: Labels = first.iter().chain(more).map(|&(name, value)| (name, value.into())).collect();
         let metric = self.family.get_or_create_owned(&labels);
-        self.known.borrow_mut().insert(labels);
+        self.known().insert(labels);
         metric
     }
 }
 
 impl<M> Series<M> {
+    fn known(&self) -> MutexGuard<'_, HashSet<Labels>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn forget(&self, owner: &str) {
-        self.known
-            .borrow_mut()
+        self.known()
             .extract_if(|labels| labels[0].1 == owner)
             .for_each(|labels| _ = self.family.remove(&labels));
     }

@@ -3,6 +3,7 @@
 mod family;
 mod relay;
 mod tcp;
+mod watch;
 
 use std::sync::atomic::AtomicU64;
 
@@ -12,6 +13,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 pub use self::relay::RelayMetrics;
+pub use self::watch::WatchMetrics;
 use crate::fleet::shipper;
 use crate::probe::Probe;
 use crate::store::writer::Health;

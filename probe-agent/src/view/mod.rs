@@ -10,6 +10,7 @@ mod sparkline;
 pub mod style;
 pub mod summary;
 pub mod table;
+pub mod watch;
 
 use probe_core::units::human_ms;
 

@@ -170,7 +170,7 @@ fn split(times: &[Times]) -> Jitter {
     }
 }
 
-fn source(jitter: &Jitter, tick_ms: Option<f64>) -> Cause {
+pub(crate) fn source(jitter: &Jitter, tick_ms: Option<f64>) -> Cause {
     match (jitter, tick_ms) {
         (Jitter { total: Some(total), .. }, _) if *total < QUIET_MS => Cause::None,
         (&Jitter { network: Some(n), buffer: Some(b), generation: Some(g), .. }, Some(tick_ms)) => {

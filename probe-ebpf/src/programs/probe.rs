@@ -6,6 +6,7 @@
 #![allow(internal_features, reason = "the BPF target has no stable atomic add")]
 
 mod arrival;
+mod headers;
 mod lifecycle;
 mod options;
 mod output;

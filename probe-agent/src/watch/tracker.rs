@@ -1,0 +1,156 @@
+//! Keeps each watched connection's state, from its events.
+
+use std::collections::HashMap;
+use std::net::{Ipv6Addr, SocketAddr};
+
+use jiff::{SignedDuration, Timestamp};
+use probe_core::record::{SCHEMA, TcpEnd};
+use probe_core::text::printable;
+use probe_core::units::{Seq, Time};
+use probe_core::watch::{Arrival, Connection, Findings, Summary};
+use probe_ebpf::watch::{Address, WatchEvent};
+use probe_ebpf::{kind, tcp_flag, tcp_state};
+use serde::Serialize;
+
+use crate::clock;
+use crate::kernel::collector::segment;
+
+/// One connection, for people and scripts.
+#[derive(Serialize)]
+pub struct Line {
+    pub schema: u32,
+    pub started_at: Timestamp,
+    pub pid: Option<u32>,
+    pub process: Option<String>,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Default)]
+pub struct News {
+    pub findings: Vec<Findings>,
+    pub finished: Vec<Line>,
+}
+
+pub struct Tracker {
+    open: HashMap<u64, Open>,
+    port: u16,
+    clock_offset: i64,
+    news: News,
+}
+
+struct Open {
+    connection: Connection,
+    started_at: Timestamp,
+    latest: probe_ebpf::watch::Connection,
+    was_reset: bool,
+}
+
+impl Tracker {
+    pub fn new(port: u16) -> Self {
+        Self { open: HashMap::new(), port, clock_offset: clock::namespace_offset(), news: News::default() }
+    }
+
+    pub fn on_event(&mut self, watched: &WatchEvent) {
+        let (event, serial) = (&watched.event, watched.connection.serial);
+        let at = Time(event.at as i64 + self.clock_offset);
+        let due = self.open.get(&event.socket).map_or(0, |open| open.latest.serial.wrapping_add(1));
+        let open = self.open.entry(event.socket).or_insert_with(|| Open {
+            connection: Connection::new(at, (event.kind, event.state) == (kind::STATE, tcp_state::SYN_SENT)),
+            started_at: Timestamp::now() - SignedDuration::from_nanos(clock::now().0 - at.0),
+            latest: watched.connection,
+            was_reset: false,
+        });
+        open.latest = watched.connection;
+        let connection = &mut open.connection;
+        if serial != due {
+            connection.on_lost_events(serial.wrapping_sub(due).into());
+        }
+        connection.on_event(
+            at,
+            (!matches!(watched.min_rtt_us, 0 | u32::MAX)).then(|| f64::from(watched.min_rtt_us) / 1e3),
+        );
+
+        let mut end = None;
+        match (event.kind, event.state) {
+            (kind::SEGMENT, _) if event.tcp_flags & (tcp_flag::RST | tcp_flag::SYN) != 0 => {}
+            (kind::SEGMENT, _) => {
+                connection.on_segment(Arrival {
+                    at,
+                    segment: segment(event),
+                    ack: Seq(watched.ack),
+                    expected: Seq(watched.expected),
+                });
+            }
+            (kind::RETRANSMIT, _) => connection.on_retransmit(),
+            (kind::RESET, _) => open.was_reset = true,
+            (_, tcp_state::SYN_SENT) => {}
+            (_, tcp_state::ESTABLISHED) => connection.on_established(at),
+            (_, tcp_state::CLOSE_WAIT) => end = Some(TcpEnd::Fin),
+            _ if open.was_reset => end = Some(TcpEnd::Rst),
+            _ => end = Some(if is_timeout(watched.error) { TcpEnd::Timeout } else { TcpEnd::Local }),
+        }
+        self.news.findings.extend(connection.take_news());
+        if end.is_some() {
+            self.finish(event.socket, end);
+        }
+    }
+
+    /// The sockets that it takes for open.
+    pub fn sockets(&self) -> Vec<u64> {
+        self.open.keys().copied().collect()
+    }
+
+    /// With no `end`, how it ended is not known, or it has not.
+    pub fn finish(&mut self, socket: u64, end: Option<TcpEnd>) {
+        if let Some(mut open) = self.open.remove(&socket) {
+            open.connection.on_end(end);
+            self.news.findings.extend(open.connection.take_news());
+            self.news.finished.push(self.line(&open));
+        }
+    }
+
+    pub fn take_news(&mut self) -> News {
+        let now = clock::now();
+        for open in self.open.values_mut() {
+            open.connection.on_tick(now);
+            self.news.findings.extend(open.connection.take_news());
+        }
+        std::mem::take(&mut self.news)
+    }
+
+    /// The newest of the open connections, as they stand.
+    pub fn newest(&self, count: usize) -> Vec<Line> {
+        let mut open: Vec<&Open> = self.open.values().collect();
+        open.sort_by_key(|open| open.started_at);
+        open[open.len().saturating_sub(count)..].iter().map(|open| self.line(open)).collect()
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn uses(&self, address: &Address) -> bool {
+        self.open.values().any(|open| open.latest.peer == *address)
+    }
+
+    fn line(&self, open: &Open) -> Line {
+        let mut summary = open.connection.summary();
+        summary.tcp.peer =
+            Some(SocketAddr::new(Ipv6Addr::from(open.latest.peer).to_canonical(), self.port).to_string());
+        let name = open.latest.process.split(|byte| *byte == 0).next().filter(|name| !name.is_empty());
+        let process = name.map(|name| printable(&String::from_utf8_lossy(name)));
+        Line {
+            schema: SCHEMA,
+            started_at: open.started_at,
+            pid: Some(open.latest.pid).filter(|pid| *pid != 0),
+            process,
+            summary,
+        }
+    }
+}
+
+/// The kernel gave up on the peer. It reports an ICMP error that it has had in place of a plain timeout.
+fn is_timeout(error: u32) -> bool {
+    matches!(error as i32, libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH)
+}

@@ -1,0 +1,235 @@
+//! Another program's connection, seen through its segments alone.
+//!
+//! Its bytes are opaque and we cannot probe it, so this claims less than a probe does. Only a gap inside a response
+//! that is already flowing, and that then flows on, is a stall.
+
+mod stretch;
+
+use serde::Serialize;
+
+use self::stretch::Stretch;
+use crate::record::{Cause, Jitter, Stall, Tcp, TcpEnd};
+use crate::timing::source;
+use crate::trace::Segment;
+use crate::units::{Seq, Time, round_ms};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub at: Time,
+    pub segment: Segment,
+    /// How much of the client's data it acknowledges.
+    pub ack: Seq,
+    /// The sequence number that the client was waiting for.
+    pub expected: Seq,
+}
+
+/// What a part of a connection's life showed. Parts add up.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub connect_ms: Option<f64>,
+    pub tcp: Tcp,
+    pub jitter: Jitter,
+    pub stalls: Vec<Stall>,
+    /// The gaps that `jitter` is of.
+    gaps: usize,
+    /// The coarsest sender's tick behind the parts of `jitter`.
+    tick_ms: Option<f64>,
+    /// Each segment held many frames, so a buffer cannot be told from generation.
+    is_opaque: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub timing_ms: Timing,
+    pub jitter_ms: Jitter,
+    pub jitter_source: Option<Cause>,
+    /// The longest, in their order. `after_frame` counts segments with data.
+    pub stalls: Vec<Stall>,
+    pub stall_count: u64,
+    pub bytes: u64,
+    pub tcp: Tcp,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Timing {
+    pub connect: Option<f64>,
+    /// How long it was watched.
+    pub total: f64,
+}
+
+/// Its memory is bounded however long the connection lives.
+#[derive(Clone)]
+pub struct Connection {
+    started: Time,
+    latest: Time,
+    syn: Option<Time>,
+    is_established: bool,
+    bytes: u64,
+    stretch: Stretch,
+    /// Not yet handed out by [`Self::take_news`].
+    news: Vec<Findings>,
+    /// Counts that have not yet gone into any findings.
+    pending: Findings,
+    total: Findings,
+    stall_count: u64,
+}
+
+impl Connection {
+    /// `syn` is whether it was seen from its first SYN on.
+    pub fn new(at: Time, syn: bool) -> Self {
+        let tcp = Tcp {
+            syn_retransmits: syn.then_some(0),
+            retransmits: Some(0),
+            lost_events: Some(0),
+            ..Tcp::default()
+        };
+        let (pending, total) = (Findings { tcp, ..Findings::default() }, Findings::default());
+        let (syn, is_established, stretch) = (syn.then_some(at), !syn, Stretch::default());
+        Self {
+            started: at,
+            latest: at,
+            syn,
+            is_established,
+            bytes: 0,
+            stretch,
+            news: Vec::new(),
+            pending,
+            total,
+            stall_count: 0,
+        }
+    }
+
+    pub fn on_established(&mut self, at: Time) {
+        self.is_established = true;
+        self.pending.connect_ms = self.syn.map(|syn| round_ms(at.ms_since(syn)));
+    }
+
+    pub fn on_retransmit(&mut self) {
+        let tcp = &mut self.pending.tcp;
+        *if self.is_established { &mut tcp.retransmits } else { &mut tcp.syn_retransmits }
+            .get_or_insert(0) += 1;
+    }
+
+    /// A missing event would pass for a lost packet or a stall, so nothing is claimed across the hole.
+    pub fn on_lost_events(&mut self, count: u64) {
+        self.settle(false);
+        self.stretch.forget();
+        *self.pending.tcp.lost_events.get_or_insert(0) += count;
+    }
+
+    pub fn on_event(&mut self, at: Time, min_rtt_ms: Option<f64>) {
+        self.latest = at;
+        self.total.tcp.rtt_ms = min_rtt_ms.or(self.total.tcp.rtt_ms);
+    }
+
+    pub fn on_segment(&mut self, arrival: Arrival) {
+        self.bytes += u64::from(arrival.segment.len);
+        if self.stretch.is_asked_anew(arrival) {
+            self.settle(false);
+            self.stretch.forget();
+        } else if self.stretch.is_full() {
+            self.settle(false);
+        }
+        self.stretch.push(arrival);
+    }
+
+    /// Call this now and then, so that a quiet connection holds no segments and its news is not late.
+    pub fn on_tick(&mut self, now: Time) {
+        if now.ms_since(self.latest) > QUIET_MS && self.stretch.has_news() {
+            self.settle(false);
+        }
+    }
+
+    pub fn on_end(&mut self, end: Option<TcpEnd>) {
+        (self.pending.tcp.end, self.pending.tcp.rtt_ms) = (end, self.total.tcp.rtt_ms);
+        self.settle(end.is_some());
+    }
+
+    pub fn take_news(&mut self) -> Vec<Findings> {
+        std::mem::take(&mut self.news)
+    }
+
+    /// All that it has shown so far.
+    pub fn summary(&self) -> Summary {
+        let mut this = self.clone();
+        this.settle(false);
+        let Findings { connect_ms, mut tcp, mut jitter, stalls, tick_ms, is_opaque, .. } = this.total;
+        let mut jitter_source = jitter.total.map(|_| source(&jitter, tick_ms));
+        if is_opaque {
+            (jitter.buffer, jitter.generation) = (None, None);
+            jitter_source =
+                jitter_source.map(|source| if source == Cause::Generation { Cause::Unknown } else { source });
+        }
+        tcp.rtt_ms = tcp.rtt_ms.map(round_ms);
+        let timing_ms = Timing { connect: connect_ms, total: round_ms(self.latest.ms_since(self.started)) };
+        Summary {
+            timing_ms,
+            jitter_ms: jitter,
+            jitter_source,
+            stalls,
+            stall_count: this.stall_count,
+            bytes: self.bytes,
+            tcp,
+        }
+    }
+
+    fn settle(&mut self, is_closing: bool) {
+        let mut findings = self.stretch.judge(self.total.tcp.rtt_ms.unwrap_or(0.0), is_closing);
+        findings.add(&std::mem::take(&mut self.pending));
+        self.stall_count += findings.stalls.len() as u64;
+        self.total.add(&findings);
+        while self.total.stalls.len() > MAX_STALLS {
+            let stalls = &mut self.total.stalls;
+            stalls.remove(
+                (0..stalls.len())
+                    .min_by(|&a, &b| stalls[a].duration_ms.total_cmp(&stalls[b].duration_ms))
+                    .unwrap_or(0),
+            );
+        }
+        self.news.push(findings);
+    }
+}
+
+impl Findings {
+    fn add(&mut self, other: &Self) {
+        let sum = |ours: Option<u64>, theirs: Option<u64>| {
+            [ours, theirs].into_iter().flatten().reduce(u64::saturating_add)
+        };
+        let (ours, theirs) = (&mut self.tcp, &other.tcp);
+        ours.syn_retransmits = sum(ours.syn_retransmits, theirs.syn_retransmits);
+        ours.retransmits = sum(ours.retransmits, theirs.retransmits);
+        ours.inbound_losses = sum(ours.inbound_losses, theirs.inbound_losses);
+        ours.lost_events = sum(ours.lost_events, theirs.lost_events);
+        (ours.end, ours.rtt_ms) = (ours.end.or(theirs.end), ours.rtt_ms.or(theirs.rtt_ms));
+        self.connect_ms = self.connect_ms.or(other.connect_ms);
+        self.stalls.extend(&other.stalls);
+        if other.gaps == 0 {
+            return;
+        }
+
+        // Variances pool by their numbers of gaps. A part that is unknown for any stretch is unknown for the whole.
+        let (n, m) = (self.gaps as f64, other.gaps as f64);
+        let pool = |ours: Option<f64>, theirs: Option<f64>| {
+            let ours = if self.gaps == 0 { 0.0 } else { ours? };
+            Some(round_ms(((n * ours.powi(2) + m * theirs?.powi(2)) / (n + m)).sqrt()))
+        };
+        let (ours, theirs) = (self.jitter, other.jitter);
+        self.jitter = Jitter {
+            total: pool(ours.total, theirs.total),
+            network: pool(ours.network, theirs.network),
+            buffer: pool(ours.buffer, theirs.buffer),
+            generation: pool(ours.generation, theirs.generation),
+            local: None,
+        };
+        self.gaps += other.gaps;
+        self.is_opaque |= other.is_opaque;
+        self.tick_ms = [self.tick_ms, other.tick_ms].into_iter().flatten().reduce(f64::max);
+    }
+}
+
+/// Longer than any gap that is not a stall already.
+const QUIET_MS: f64 = 5000.0;
+const MAX_STALLS: usize = 100;
+
+#[cfg(test)]
+mod tests;

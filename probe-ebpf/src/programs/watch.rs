@@ -1,0 +1,110 @@
+//! The programs that observe other processes' connections to one peer, from the TCP tracepoints alone. They read
+//! headers and never payload, and need Linux 5.12.
+#![no_std]
+#![no_main]
+
+mod filter;
+mod headers;
+mod options;
+mod runtime;
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::RingBuf;
+use aya_ebpf::programs::BtfTracePointContext;
+use bytemuck::Zeroable;
+use probe_ebpf::watch::{RING_BYTES, WatchEvent};
+use probe_ebpf::{kind, tcp_state};
+
+use crate::filter::{Caller, Watched, offset, read};
+
+#[map]
+static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
+
+#[btf_tracepoint(function = "tcp_probe")]
+fn arrival(ctx: BtfTracePointContext) -> i32 {
+    if let Some(watched) = Watched::find(ctx.arg(0), Caller::Anyone) {
+        report(&watched, kind::SEGMENT, |event| read_segment(watched.sock, ctx.arg(1), event));
+    }
+    0
+}
+
+/// It fires as the owner reads, which is how the process of a connection that was already open becomes known.
+#[btf_tracepoint(function = "tcp_rcv_space_adjust")]
+fn owner_reads(ctx: BtfTracePointContext) -> i32 {
+    Watched::find(ctx.arg(0), Caller::Owner);
+    0
+}
+
+#[btf_tracepoint(function = "inet_sock_set_state")]
+fn state_change(ctx: BtfTracePointContext) -> i32 {
+    let state = ctx.arg::<i32>(2) as u8;
+    let caller = if state == tcp_state::SYN_SENT { Caller::Owner } else { Caller::Anyone };
+    let Some(watched) = Watched::find(ctx.arg(0), caller) else { return 0 };
+    report(&watched, kind::STATE, |event| {
+        event.event.state = state;
+        event.error = read(watched.sock, offset!(sock_error))?;
+        Some(())
+    });
+    match state {
+        tcp_state::SYN_SENT | tcp_state::ESTABLISHED => {}
+        tcp_state::CLOSE => watched.forget(),
+        _ => watched.mute(),
+    }
+    0
+}
+
+#[btf_tracepoint(function = "tcp_retransmit_skb")]
+fn retransmit(ctx: BtfTracePointContext) -> i32 {
+    report_bare(&ctx, kind::RETRANSMIT)
+}
+
+/// For kernels whose tracepoint also fires on a failed try, and says so in a third argument.
+#[btf_tracepoint(function = "tcp_retransmit_skb")]
+fn retransmit_sent(ctx: BtfTracePointContext) -> i32 {
+    if ctx.arg::<i32>(2) == 0 { report_bare(&ctx, kind::RETRANSMIT) } else { 0 }
+}
+
+#[btf_tracepoint(function = "tcp_receive_reset")]
+fn reset(ctx: BtfTracePointContext) -> i32 {
+    report_bare(&ctx, kind::RESET)
+}
+
+#[inline(always)]
+fn report_bare(ctx: &BtfTracePointContext, kind: u8) -> i32 {
+    if let Some(watched) = Watched::find(ctx.arg(0), Caller::Anyone) {
+        report(&watched, kind, |_| Some(()));
+    }
+    0
+}
+
+/// An event that cannot be filled in or sent still takes its serial number, so the agent sees the hole.
+#[inline(always)]
+fn report(watched: &Watched, kind: u8, fill: impl FnOnce(&mut WatchEvent) -> Option<()>) {
+    let Some(connection) = watched.next() else { return };
+    let mut event = WatchEvent { connection, ..WatchEvent::zeroed() };
+    // SAFETY: the helper has no preconditions.
+    event.event.at = unsafe { bpf_ktime_get_ns() };
+    (event.event.socket, event.event.kind) = (watched.cookie, kind);
+    event.min_rtt_us = read(watched.sock, offset!(tcp_min_rtt)).unwrap_or(u32::MAX);
+    if fill(&mut event).is_some() {
+        let filling = EVENTS.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 8);
+        let _ = EVENTS.output::<WatchEvent>(
+            &event,
+            if filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into(),
+        );
+    }
+}
+
+/// Here the packet starts at its TCP header.
+#[inline(always)]
+fn read_segment(sock: *const u8, skb: *const u8, event: &mut WatchEvent) -> Option<()> {
+    let (tcp, head): (*const u8, *const u8) = (read(skb, offset!(skb_data))?, read(skb, offset!(skb_head))?);
+    let ip = read(head, read::<u16>(skb, offset!(skb_network_header))?.into())?;
+    headers::parse(&mut event.event, read(tcp, 0)?, ip, read(skb, offset!(skb_len))?, |at| read(tcp, at))?;
+    event.event.packets = read(head, read::<u32>(skb, offset!(skb_end))? + offset!(shinfo_packets))?;
+    event.ack = u32::from_be_bytes(read(tcp, 8)?);
+    event.expected = read(sock, offset!(tcp_next_expected))?;
+    Some(())
+}

@@ -1,0 +1,82 @@
+//! The types of `watch`, which observes other programs' sockets.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Event;
+
+/// An IPv6 address, or an IPv4 address mapped into one.
+pub type Address = [u8; 16];
+
+/// Fixed when the programs load. A zero turns a filter off.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Settings {
+    pub cgroup: u64,
+    /// The agent's own pid namespace, in which process ids are given.
+    pub pid_namespace_device: u64,
+    pub pid_namespace_inode: u64,
+    pub net_namespace: u32,
+    pub pid: u32,
+    pub own_pid: u32,
+    /// In network byte order.
+    pub port: u16,
+    /// The agent's pid namespace is the host's, so it can name every process.
+    pub sees_all_pids: u16,
+    pub offsets: Offsets,
+}
+
+/// Where fields lie in the running kernel's structs.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Offsets {
+    pub sock_port: u32,
+    pub sock_family: u32,
+    pub sock_ipv4: u32,
+    pub sock_ipv6: u32,
+    pub sock_net: u32,
+    pub sock_protocol: u32,
+    pub sock_error: u32,
+    pub net_inode: u32,
+    pub tcp_next_expected: u32,
+    pub tcp_min_rtt: u32,
+    pub skb_data: u32,
+    pub skb_len: u32,
+    pub skb_head: u32,
+    pub skb_end: u32,
+    pub skb_network_header: u32,
+    pub shinfo_packets: u32,
+}
+
+/// What the kernel keeps for each connection to the peer, and sends with each of its events.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Connection {
+    pub peer: Address,
+    pub process: [u8; 16],
+    /// 0 until the owner has connected or read.
+    pub pid: u32,
+    /// How many events it has had before this one, delivered or not.
+    pub serial: u32,
+    /// A filter has ruled it out, or its end has been reported.
+    pub is_muted: u32,
+    /// Whether the owner is known. Its id can still be 0, in a pid namespace that the agent cannot see into.
+    pub has_owner: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct WatchEvent {
+    pub event: Event,
+    pub connection: Connection,
+    /// Of a segment: how much of our side's data it acknowledges, and the sequence number that we expected.
+    pub ack: u32,
+    pub expected: u32,
+    /// `u32::MAX` before the first sample.
+    pub min_rtt_us: u32,
+    /// The socket's pending error number.
+    pub error: u32,
+}
+
+pub const MAX_CONNECTIONS: u32 = 32_768;
+pub const MAX_ADDRESSES: u32 = 1024;
+pub const RING_BYTES: u32 = 2 << 20;

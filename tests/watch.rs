@@ -1,0 +1,318 @@
+//! `probe-agent watch`, with unmodified clients.
+
+use std::process::Command;
+
+use probe_lab::scenario::{self, GAP, Scenario, opening};
+use probe_lab::{Answer, End, Fault, Lab, Link, Namespace, Relay, Server, Setup, ms};
+use rustix::process::Signal;
+
+use crate::kernel::as_nobody;
+use crate::support::agent::Agent;
+use crate::support::servers::Daemon;
+use crate::support::{AGENT, Record, Rig, Run, Turn, at_once, eventually, quick, sdk_streams, with_http2};
+
+struct Watch<'a> {
+    daemon: Daemon,
+    rig: &'a Rig,
+    name: &'static str,
+}
+
+impl<'a> Watch<'a> {
+    fn start(rig: &'a Rig, args: &[&str]) -> Self {
+        Self::named(
+            rig,
+            "watch",
+            rig.command(AGENT),
+            &[&["--json", "--peer", &rig.lab.address.to_string()], args].concat(),
+        )
+    }
+
+    fn named(rig: &'a Rig, name: &'static str, mut program: Command, args: &[&str]) -> Self {
+        rig.write(&format!("{name}.log"), "");
+        let mut watch = Self {
+            daemon: Daemon::start(rig, &rig.lab.client, name, program.arg("watch").args(args)),
+            rig,
+            name,
+        };
+        eventually("the watch", || {
+            assert!(watch.daemon.0.try_wait().unwrap().is_none(), "{}", watch.output());
+            watch.output().contains("Watching").then_some(())
+        });
+        watch
+    }
+
+    fn output(&self) -> String {
+        std::fs::read_to_string(self.rig.path(&format!("{}.log", self.name))).unwrap()
+    }
+
+    fn stop(&mut self) -> Vec<Record> {
+        self.daemon.signal(Signal::INT);
+        assert!(self.daemon.0.wait().unwrap().success());
+        self.output().lines().filter_map(|line| serde_json::from_str(line).ok().map(Record)).collect()
+    }
+
+    fn one(&mut self) -> Record {
+        let mut lines = self.stop();
+        assert_eq!(lines.len(), 1, "{}", self.output());
+        lines.remove(0)
+    }
+}
+
+fn curl(rig: &Rig, origin: &str) -> Command {
+    let mut command = rig.command("curl");
+    command.args([
+        "-sSN",
+        "--cacert",
+        "ca.pem",
+        "--json",
+        r#"{"model": "m", "stream": true}"#,
+        &format!("{origin}/v1/chat/completions"),
+    ]);
+    command
+}
+
+fn sdk(rig: &Rig, origin: &str) -> Command {
+    let mut command = sdk_streams(rig, origin);
+    command.args(["m", "1"]);
+    command
+}
+
+const RESET: Scenario =
+    Scenario { script: |answer| opening(answer, 30).end(End::Reset), ..scenario::HEALTHY };
+
+fn assert_faults_are_named(setup: Setup, client: fn(&Rig, &str) -> Command, process: &str) {
+    let watch = |scenario: Scenario| {
+        let rig = Rig::of(Turn::shared(), scenario.start(setup));
+        let mut watch = Watch::start(&rig, &[]);
+        let child = rig.lab.client.spawn(&mut client(&rig, &rig.lab.url())).unwrap();
+        let pid = child.id();
+        Run::of(child);
+        let line = watch.one();
+        line.is("pid", pid)
+            .has("process", process)
+            .within("timing_ms.connect", 19.9..80.0)
+            .within("tcp.rtt_ms", 19.9..55.0);
+        line
+    };
+    watch(scenario::UNEVEN_PATH)
+        .is("jitter_source", "network")
+        .within("jitter_ms.network", 8.0..17.0)
+        .is("tcp.inbound_losses", 0);
+    watch(scenario::UNEVEN_MODEL)
+        .is("jitter_source", "generation")
+        .within("jitter_ms.network", 0.0..5.0)
+        .count("stalls", 0);
+    watch(scenario::PACKET_LOSS)
+        .is("jitter_source", "network")
+        .is("tcp.inbound_losses", 4)
+        .is("tcp.end", "local");
+    watch(RESET).is("tcp.end", "rst").is("jitter_source", "none");
+}
+
+#[test]
+fn curls_faults_are_named() {
+    assert_faults_are_named(with_http2(Setup::default()), curl, "curl");
+}
+
+#[test]
+fn the_python_sdks_faults_are_named() {
+    assert_faults_are_named(Setup::default(), sdk, "python");
+}
+
+#[test]
+fn stalls_have_their_causes_on_both_ip_versions_and_a_lost_syn_is_counted() {
+    for ipv6 in [false, true] {
+        let rig =
+            Rig::of(Turn::shared(), scenario::OUTAGE_AND_PAUSE.start(Setup { ipv6, ..Setup::default() }));
+        let mut watch = Watch::start(&rig, &[]);
+        rig.lab.link.inject(Fault::LoseSyns(1));
+        rig.run(&mut curl(&rig, &rig.lab.url()));
+        let line = watch.one();
+        line.count("stalls", 2)
+            .is("stalls.0.cause", "network")
+            .is("stalls.1.cause", "generation")
+            .is("tcp.syn_retransmits", 1);
+        line.is("tcp.peer", rig.lab.address.to_string());
+    }
+}
+
+#[test]
+fn a_pooled_connection_that_idles_between_requests_and_thinks_raises_nothing() {
+    let rig = Rig::new(Setup::default(), |answer| {
+        answer.begin().wait(ms(1300)).paced(&answer.frames[..30], GAP).send(answer.closing())
+    });
+    let mut watch = Watch::start(&rig, &[]);
+    let url = format!("{}/v1/chat/completions", rig.lab.url());
+    rig.run(curl(&rig, &rig.lab.url()).args(["--rate", "12/m", &url]));
+    assert_eq!(rig.lab.relay.requests(), 2);
+    watch
+        .one()
+        .count("stalls", 0)
+        .is("jitter_source", "none")
+        .is("tcp.end", "local")
+        .within("timing_ms.total", 7000.0..12_000.0);
+}
+
+#[test]
+fn the_python_sdks_idle_pool_raises_nothing_and_is_listed_as_open() {
+    let rig = Rig::new(Setup::default(), |answer| answer.paced(ms(10)));
+    let mut watch = Watch::start(&rig, &[]);
+    let _client = Daemon::start(
+        &rig,
+        &rig.lab.client,
+        "client",
+        sdk(&rig, &rig.lab.url()).arg("60").env("PYTHONUNBUFFERED", "1"),
+    );
+    eventually("the answer", || {
+        std::fs::read_to_string(rig.path("client.log")).unwrap().contains("]]").then_some(())
+    });
+    std::thread::sleep(ms(3000));
+    watch.one().count("stalls", 0).is("jitter_source", "none").is("tcp.inbound_losses", 0);
+}
+
+#[test]
+fn other_peers_and_other_namespaces_produce_no_event() {
+    let rig = Rig::new(quick(), at_once);
+    // The port is this test's alone, so that watching every namespace sees no other test.
+    let relay = |port: u16| {
+        rig.lab
+            .server
+            .run(|| {
+                Relay::start(([0; 4], port).into(), Server::default(), &rig.lab.pki, None, |r| {
+                    at_once(&Answer::to(r))
+                })
+            })
+            .unwrap()
+    };
+    let _relays = [relay(7001), relay(7002)];
+    let _second_address = Link::new(&rig.lab.client, &rig.lab.server, 1, quick().link).unwrap();
+    let elsewhere = Lab::start(quick(), |_| probe_lab::Script::stream()).unwrap();
+    let twin = || {
+        Relay::start(([0; 4], 7001).into(), Server::default(), &rig.lab.pki, None, |r| {
+            at_once(&Answer::to(r))
+        })
+    };
+    let _twin = elsewhere.server.run(twin).unwrap();
+
+    let args = ["--json", "--peer", "198.18.0.1:7001"];
+    let mut here = Watch::named(&rig, "here", as_nobody(&rig, ",+bpf,+perfmon"), &args);
+    let mut everywhere =
+        Watch::named(&rig, "everywhere", rig.command(AGENT), &[&args[..], &["--all-namespaces"]].concat());
+    let fetch = |namespace: &Namespace, origin: &str| {
+        let child = namespace.spawn(&mut curl(&rig, origin)).unwrap();
+        let pid = child.id();
+        Run::of(child).shows("[DONE]");
+        serde_json::Value::from(pid)
+    };
+    fetch(&rig.lab.client, "https://198.18.0.1:7002");
+    fetch(&rig.lab.client, "https://198.18.1.1:7001");
+    let (outsider, insider) = (
+        fetch(&elsewhere.client, "https://198.18.0.1:7001"),
+        fetch(&rig.lab.client, "https://198.18.0.1:7001"),
+    );
+    here.one().is("pid", insider.clone());
+    assert_eq!(
+        everywhere.stop().iter().map(|line| line["pid"].clone()).collect::<Vec<_>>(),
+        [outsider, insider]
+    );
+}
+
+#[test]
+fn open_connections_are_picked_up_and_a_pid_or_cgroup_narrows_them() {
+    let rig = Rig::new(Setup::default(), |answer| answer.begin().forever(&answer.frames[1], GAP));
+    let clients = ["one", "two"]
+        .map(|name| Daemon::start(&rig, &rig.lab.client, name, &mut curl(&rig, &rig.lab.url())));
+    eventually("both requests", || (rig.lab.relay.requests() == 2).then_some(()));
+    let [first, second] = clients.each_ref().map(|client| client.0.id());
+
+    // The cgroup hierarchy is mounted in this test's own mount namespace, and the new cgroup is removed at its end.
+    std::fs::create_dir(rig.path("cgroups")).unwrap();
+    let group = format!("cgroups/probe-agent-test-{second}");
+    let in_group = format!(
+        "mount -t cgroup2 none cgroups && mkdir {group} && echo {second} >{group}/cgroup.procs && \"$@\" --cgroup {group}
+         kill {second}; until rmdir {group}; do sleep 0.1; done"
+    );
+    let watch = |program: &mut Command, args: &[&str]| {
+        rig.run(
+            program
+                .args(["watch", "--json", "--duration", "1500ms", "--peer", &rig.lab.address.to_string()])
+                .args(args),
+        )
+        .records()
+    };
+    let mut pids: Vec<f64> = watch(&mut rig.command(AGENT), &[])
+        .iter()
+        .map(|line| line.null(&["timing_ms.connect", "tcp.end"]).number("pid"))
+        .collect();
+    pids.sort_by(f64::total_cmp);
+    assert_eq!(pids, [first.min(second), first.max(second)].map(f64::from));
+
+    let by_pid = watch(&mut rig.command(AGENT), &["--pid", &first.to_string()]);
+    let by_cgroup = watch(rig.command("unshare").args(["--mount", "sh", "-c", &in_group, "sh", AGENT]), &[]);
+    assert_eq!((by_pid.len(), by_cgroup.len()), (1, 1));
+    by_pid[0].is("pid", first).is("process", "curl").is("jitter_source", "none");
+    by_cgroup[0].is("pid", second);
+    rig.agent(&["watch", "--peer", "198.18.0.1", "--cgroup", "nowhere"]).refuses("not a cgroup");
+    rig.agent(&["watch"]).refuses("--peer");
+}
+
+#[test]
+fn it_follows_the_peers_dns_and_prints_a_table() {
+    let rig = Rig::new(quick(), at_once);
+    rig.write("hosts", "198.18.0.99 relay.test\n");
+    let mut program = rig.command("unshare");
+    program.args(["--mount", "sh", "-c", "mount --bind hosts /etc/hosts && exec \"$@\"", "sh", AGENT]);
+    let mut watch = Watch::named(&rig, "watch", program, &["--peer", "relay.test:8443"]);
+    rig.run(&mut curl(&rig, &rig.lab.url()));
+    std::thread::sleep(ms(500));
+    assert!(!watch.output().contains("curl"));
+
+    rig.write("hosts", "198.18.0.1 relay.test\n");
+    eventually("the new address", || {
+        rig.run(&mut curl(&rig, &rig.lab.url()));
+        std::thread::sleep(ms(500));
+        watch.output().contains("curl").then_some(())
+    });
+    watch.stop();
+    assert!(
+        watch.output().contains("pid  process") && !watch.output().contains('\x1b'),
+        "{}",
+        watch.output()
+    );
+}
+
+#[test]
+fn run_exports_watched_connections_apart_from_its_own_probes() {
+    let rig = Rig::new(Setup::default(), |answer| match &answer.model[..] {
+        "probed" => at_once(answer),
+        _ => opening(answer, 20)
+            .inject(Fault::LoseInbound(1))
+            .paced(&answer.frames[20..30], GAP)
+            .wait(ms(1200))
+            .paced(&answer.frames[30..50], GAP)
+            .end(End::Reset),
+    });
+    let section = format!("[[watch]]\nname = 'app'\npeer = '{}'\n", rig.lab.address);
+    let agent = Agent::start(&rig, &section);
+    let sum = |agent: &Agent, name: &str, labels: &[&str]| {
+        agent.metric(&format!("relay_watch_{name}"), &[labels, &["watch='app'"]].concat())
+    };
+    rig.run(&mut curl(&rig, &rig.lab.url()));
+    agent.reaches("relay_watch_connections_total", &["end='rst'"], 1.0);
+    for (name, labels) in [
+        ("stalls_total", &["generation"][..]),
+        ("tcp_inbound_losses_total", &[]),
+        ("tcp_resets_total", &[]),
+        ("tcp_rtt_seconds_count", &[]),
+    ] {
+        assert_eq!(sum(&agent, name, labels), Some(1.0), "{name}");
+    }
+    drop(agent);
+
+    let agent = Agent::start(
+        &rig,
+        &(crate::support::agent::config(&rig, "", "interval = '200ms'", &["probed"]) + &section),
+    );
+    agent.reaches("relay_probes_total", &["completed"], 5.0);
+    assert_eq!(sum(&agent, "connections_total", &[]), Some(0.0));
+}
