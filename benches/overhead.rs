@@ -26,7 +26,7 @@ pub fn run() {
     hooks("watch", &watching);
     drop(watching);
     let agent = Agent::start(&rig, &config(&rig, "", "interval = '100ms'", &["a"]));
-    rig.lab.client.run(|| Ok((0..20_000).for_each(|_| drop(pair())))).unwrap();
+    rig.lab.client.run(|| Ok(std::iter::repeat_with(pair).take(20_000).count())).unwrap();
     agent.reaches("relay_probes_total", &[], 30.0);
     hooks("probe", &agent);
 }

@@ -185,3 +185,13 @@ fn a_store_from_a_newer_version_is_left_alone() {
         .unwrap();
     rig.agent(&["export", "--data-dir", "data"]).refuses("a newer probe-agent");
 }
+
+#[test]
+fn a_store_of_format_version_one_opens_whole() {
+    let rig = Rig::new(quick(), at_once);
+    std::fs::create_dir(rig.path("data")).unwrap();
+    rig.write("data/history.db", include_bytes!("data/history-v1.db"));
+    exported(&rig, "data")[0].completed().is("id", "v1").is("tokens.output", 80);
+    rig.agent(&["explain", "v1", "--data-dir", "data"]).shows("segments lost; the relay had already sent");
+    rig.agent(&["report", "--since", "2026-01-01", "--data-dir", "data"]).shows("1/1");
+}

@@ -77,6 +77,7 @@ impl Scenario {
             }),
             reorder: has(Cause::Reordering),
             loss: if has(Cause::RandomLoss) { spread(rng, 0.02, 0.1) } else { 0.0 },
+            blocked_ports: None,
             zero_ids: rng.u8(..10) == 0,
             clock_rate: match clock {
                 0 => Some([0.1, 0.25, 8.0, 1000.0][rng.usize(..4)]),

@@ -9,6 +9,8 @@ pub mod judge;
 pub mod limits;
 pub mod progress;
 pub mod record;
+#[cfg(test)]
+mod recorded;
 pub mod reply;
 pub mod report;
 pub mod retry;

@@ -39,6 +39,8 @@ pub struct Offsets {
     pub net_inode: u32,
     pub tcp_next_expected: u32,
     pub tcp_min_rtt: u32,
+    pub tcp_window: u32,
+    pub tcp_window_start: u32,
     pub skb_data: u32,
     pub skb_len: u32,
     pub skb_head: u32,
@@ -71,6 +73,9 @@ pub struct WatchEvent {
     /// Of a segment: how much of our side's data it acknowledges, and the sequence number that we expected.
     pub ack: u32,
     pub expected: u32,
+    /// The sequence number at which our receive window ends.
+    pub window_end: u32,
+    pub padding: u32,
     /// `u32::MAX` before the first sample.
     pub min_rtt_us: u32,
     /// The socket's pending error number.

@@ -38,7 +38,11 @@ pub fn gap_error(rig: &Rig, client: impl FnOnce() -> Vec<f64>) -> f64 {
     let busy = AtomicBool::new(true);
     let seen = std::thread::scope(|scope| {
         for _ in 0..4 * std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while busy.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while busy.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let seen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(client));
         busy.store(false, Ordering::Relaxed);

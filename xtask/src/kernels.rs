@@ -36,16 +36,15 @@ pub fn run(host: &Host, filters: &[String]) -> Result<()> {
         )?;
 
         // Time in the guest counts instructions and skips sleep, so emulation cannot upset a timing test.
-        let machine =
-            "-accel tcg -icount shift=0,sleep=off -cpu max -m 3G -nic none -nographic -no-reboot".split(' ');
-        let boot = "console=ttyS0 quiet panic=-1";
-        let console: String = cmd!(
-            sh,
-            "timeout 3600 qemu-system-x86_64 {machine...} -kernel {image} -initrd {initramfs} -append {boot}"
-        )
-        .stdin("")
-        .read()?;
-        println!("{}", console.split_once("BEGIN").map_or(&console[..], |(_, tests)| tests));
+        let machine = "-accel tcg -icount shift=0,sleep=off -cpu max -m 3G -nic none -no-reboot".split(' ');
+        let log: PathBuf = host.target.join("kernels/console.log");
+        let (serial, boot) =
+            (format!("stdio,id=console,logfile={}", log.display()), "console=ttyS0 quiet panic=-1");
+        cmd!(sh, "timeout --foreground 3600 qemu-system-x86_64 {machine...} -kernel {image} -initrd {initramfs} -append {boot}")
+            .args(["-display", "none", "-monitor", "none", "-chardev", &serial, "-serial", "chardev:console"])
+            .quiet()
+            .run()?;
+        let console: String = String::from_utf8_lossy(&sh.read_binary_file(log)?).into_owned();
         ensure!(
             console.contains("TESTS PASSED") && !console.contains(" 0 passed"),
             "the tests failed on {}",
@@ -100,7 +99,7 @@ fn pack(host: &Host, kernel: &Path, executables: &[PathBuf], tests: &str, initra
     let init: String = format!(
         "#!/bin/busybox sh\n/bin/busybox --install -s /bin\nexport PATH=/usr/bin:/bin\nchmod 755 /\nmkdir -p /proc /sys /dev /tmp /etc; touch /etc/hosts\n\
          mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev; mount -t tmpfs none /tmp\n\
-         mount -t cgroup2 none /sys/fs/cgroup; insmod /tun.ko\necho BEGIN; uname -r\n{tests} && echo TESTS PASSED\nreboot -f\n"
+         mount -t cgroup2 none /sys/fs/cgroup; insmod /tun.ko\nuname -r\n{tests} && echo TESTS PASSED\nreboot -f\n"
     );
     sh.write_file(tree.join("init"), init)?;
     let _inside = sh.push_dir(tree);

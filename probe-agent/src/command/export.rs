@@ -12,7 +12,7 @@ pub struct Args {
     #[command(flatten)]
     source: super::Source,
     /// Only from this time on: 7d, 2026-03-01, or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = super::moment)]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| super::moment(text, jiff::tz::TimeZone::system()))]
     since: Option<Timestamp>,
     /// Add each record's traces, where they were kept, so that `explain` works after an import
     #[arg(long)]

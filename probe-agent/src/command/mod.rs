@@ -63,10 +63,10 @@ fn save(path: &Path, content: &str) -> Result<()> {
     std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A moment: a time back from now, a date in UTC, or an RFC 3339 timestamp.
-pub fn moment(text: &str) -> Result<Timestamp> {
+/// A moment: a time back from now, the start of a date in `zone`, or an RFC 3339 timestamp.
+pub fn moment(text: &str, zone: jiff::tz::TimeZone) -> Result<Timestamp> {
     let ago = || Timestamp::now().checked_sub(text.parse::<Period>().ok()?.0).ok();
-    let date = || format!("{text}T00:00:00Z").parse().ok();
+    let date = || zone.to_timestamp(jiff::civil::Date::strptime("%F", text).ok()?.into()).ok();
     let moment = text.parse().ok().or_else(date).or_else(ago);
     moment.context("expected a time ago such as 7d, a date such as 2026-03-01, or a time such as 2026-03-01T21:00:00+08:00")
 }

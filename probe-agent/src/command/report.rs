@@ -34,12 +34,12 @@ pub struct Args {
 #[derive(clap::Parser)]
 #[command(about = None, long_about = None)]
 pub struct Query {
-    /// From this time on: 7d, 2026-03-01, or RFC 3339
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = moment)]
-    since: Timestamp,
+    /// From this time on: 7d, a date in --tz such as 2026-03-01, or RFC 3339
+    #[arg(long, value_name = "TIME", default_value = "7d")]
+    since: String,
     /// Up to this time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    until: Option<Timestamp>,
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
     /// The zone of the night peak and the heatmap, such as Asia/Shanghai or +08:00 [default: this host's]
     #[arg(long, value_name = "ZONE", value_parser = zone, allow_hyphen_values = true)]
     tz: Option<TimeZone>,
@@ -63,13 +63,20 @@ impl Query {
         clap::Parser::try_parse_from(std::iter::once("report".into()).chain(flags))
     }
 
-    pub fn time(&self) -> std::ops::Range<Timestamp> {
-        self.since..self.until.unwrap_or(Timestamp::MAX)
+    pub fn time(&self) -> Result<std::ops::Range<Timestamp>> {
+        let until =
+            self.until.as_deref().map(|until| moment(until, self.zone())).transpose().context("--until")?;
+        let time = moment(&self.since, self.zone()).context("--since")?..until.unwrap_or(Timestamp::MAX);
+        ensure!(!time.is_empty(), "--until must be later than --since, which is 7d by default");
+        Ok(time)
+    }
+
+    fn zone(&self) -> TimeZone {
+        self.tz.clone().unwrap_or_else(TimeZone::system)
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        ensure!(!self.time().is_empty(), "--until must be later than --since, which is 7d by default");
-        let zone = self.tz.clone().unwrap_or_else(TimeZone::system);
+        let zone = self.zone();
         let windows = match &self.windows[..] {
             [] => vec![
                 Window::night_peak(zone.clone()),
@@ -92,7 +99,7 @@ impl Query {
 
 pub fn run(args: &Args) -> Result<bool> {
     let settings = args.query.settings()?;
-    let report = args.source.open()?.report(args.query.time(), &settings)?;
+    let report = args.source.open()?.report(args.query.time()?, &settings)?;
     if let Some(path) = &args.html {
         save(path, &page::report::render(&report, &settings.zone, false))?;
     }
@@ -100,9 +107,8 @@ pub fn run(args: &Args) -> Result<bool> {
         true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?,
         false => write!(anstream::stdout(), "{}", view::report::render(&report, &settings.zone))?,
     }
-    let passes =
-        report.targets.iter().all(|standing| standing.is_baseline || standing.verdict == Judgement::Pass);
-    Ok(!args.strict || (passes && !report.targets.is_empty()))
+    let mut relays = report.targets.iter().filter(|standing| !standing.is_baseline).peekable();
+    Ok(!args.strict || (relays.peek().is_some() && relays.all(|relay| relay.verdict == Judgement::Pass)))
 }
 
 fn zone(text: &str) -> Result<TimeZone> {

@@ -13,6 +13,8 @@ pub struct Account {
     /// Scheduled probes under way.
     pub in_flight: u64,
     pub is_bursting: bool,
+    /// The model that the scores are of.
+    pub model: String,
     pub scores: Scores,
 }
 

@@ -99,9 +99,19 @@ impl Agent {
             let account = accounts.entry(target.name.clone()).or_insert_with(|| {
                 new.push(&target.name);
                 let budget = Budget::new(*daily_tokens, now);
-                Account { budget, estimate, in_flight: 0, is_bursting: false, scores: Scores::default() }
+                Account {
+                    budget,
+                    estimate,
+                    in_flight: 0,
+                    is_bursting: false,
+                    model: target.model.clone(),
+                    scores: Scores::default(),
+                }
             });
             account.budget = account.budget.resized(*daily_tokens, now);
+            if account.model != target.model {
+                (account.model, account.scores) = (target.model.clone(), Scores::default());
+            }
         }
 
         let mut store = Store::open(&config.fixed.data_dir)?;
@@ -120,6 +130,7 @@ impl Agent {
             let counts = record.traffic == Traffic::Scheduled && record.region == config.region;
             if let Some(account) =
                 accounts.get_mut(&record.target).filter(|_| counts && new.contains(&&record.target[..]))
+                && record.model.as_ref() == Some(&account.model)
                 && let Some(success) = record.score()
             {
                 account.scores.add(record.started_at, success);

@@ -46,7 +46,7 @@ fn render(data_dir: &Path, uri: &Uri) -> Result<Result<String, String>> {
     }
     match Query::from_pairs(pairs)
         .map_err(anyhow::Error::from)
-        .and_then(|query| Ok((query.time(), query.settings()?)))
+        .and_then(|query| Ok((query.time()?, query.settings()?)))
     {
         Ok((time, settings)) => {
             Ok(Ok(report::render(&history.report(time, &settings)?, &settings.zone, true)))

@@ -35,7 +35,9 @@ pub struct Families<'a> {
 }
 
 #[derive(Default)]
-pub struct Forgetters(Vec<Box<dyn Fn(&str)>>);
+pub struct Forgetters(Vec<Forget>);
+
+type Forget = Box<dyn Fn(&str)>;
 
 impl Forgetters {
     pub fn forget(&self, owner: &str) {

@@ -226,7 +226,7 @@ impl RelayMetrics {
         };
         self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
         let (outcome, blame) = record.first_try();
-        if (outcome != Outcome::Completed || !last.stalls.is_empty()) && blame != Some(Blame::Config) {
+        if (outcome != Outcome::Completed || !last.stalls.is_empty()) && !blame.is_some_and(Blame::is_ours) {
             let evidence =
                 if shows_network((outcome, blame), &last.stalls, false) { "network" } else { "other" };
             self.troubled.of(name, &[("evidence", evidence)]).inc();

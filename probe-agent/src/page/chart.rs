@@ -21,11 +21,13 @@ pub fn interval(slice: &Slice, start: f64) -> Markup {
     }
 }
 
+/// A class, and the value to draw.
+type Line = (&'static str, fn(&Point) -> Option<f64>);
+
 pub struct Lines<'a> {
     pub points: &'a [Point],
     pub zone: &'a TimeZone,
-    /// Each with its class.
-    pub lines: &'a [(&'a str, fn(&Point) -> Option<f64>)],
+    pub lines: &'a [Line],
     pub goal: Option<f64>,
     /// The least that the scale reaches.
     pub top: f64,

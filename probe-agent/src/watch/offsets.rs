@@ -19,6 +19,8 @@ pub fn find() -> Result<Offsets> {
         net_inode: at("net.ns.inum")?,
         tcp_next_expected: at("tcp_sock.rcv_nxt")?,
         tcp_min_rtt: at("tcp_sock.rtt_min.s")? + at("minmax_sample.v")?,
+        tcp_window: at("tcp_sock.rcv_wnd")?,
+        tcp_window_start: at("tcp_sock.rcv_wup")?,
         skb_data: at("sk_buff.data")?,
         skb_len: at("sk_buff.len")?,
         skb_head: at("sk_buff.head")?,

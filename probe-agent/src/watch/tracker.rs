@@ -80,6 +80,7 @@ impl Tracker {
                     segment: segment(event),
                     ack: Seq(watched.ack),
                     expected: Seq(watched.expected),
+                    window_end: Seq(watched.window_end),
                 });
             }
             (kind::RETRANSMIT, _) => connection.on_retransmit(),

@@ -50,7 +50,8 @@ impl Scope {
 struct Track<'a> {
     series: usize,
     region: u16,
-    times: Vec<i64>,
+    /// Each probe, and whether it was bad.
+    probes: Vec<(&'a Row, bool)>,
     /// The usual time between its probes.
     step: i64,
     /// Each is its bad probes, in order.
@@ -138,8 +139,11 @@ impl<'a> Fleet<'a> {
             (vec![Vec::new(); samples.series.len()], vec![Vec::new(); samples.regions.len()]);
         let mut fleet = Self { samples, tracks: Vec::new(), of_series, of_region };
         for (index, series) in samples.series.iter().enumerate() {
-            let mut rows: Vec<&Row> =
-                series.rows.iter().filter(|row| !row.is_burst && row.blame != Some(Blame::Config)).collect();
+            let mut rows: Vec<&Row> = series
+                .rows
+                .iter()
+                .filter(|row| !row.is_burst && !row.blame.is_some_and(Blame::is_ours))
+                .collect();
             rows.sort_by_key(|row| row.region);
             for rows in rows.chunk_by(|a, b| a.region == b.region) {
                 fleet.of_series[index].push(fleet.tracks.len());
@@ -178,7 +182,9 @@ impl<'a> Fleet<'a> {
         }
         let series = &self.samples.series[track.series];
         let (bad, fine) = self.census(track.series, at);
-        let baseline = self.samples.baseline_index(series).map(|baseline| self.census(baseline, at));
+        let baseline =
+            self.samples.baseline_index(series).filter(|&baseline| !self.has_own_trouble(baseline, at));
+        let baseline = baseline.map(|baseline| self.census(baseline, at));
         match (bad, fine, baseline) {
             (1, 1.., _) if shows_network => Scope::Path,
             (_, 1.., _) => Scope::Unknown,
@@ -187,9 +193,19 @@ impl<'a> Fleet<'a> {
             (.., Some((0, 1..))) => Scope::Relay,
             (.., Some((1.., 0))) => Scope::Provider,
             (.., Some((bad, fine))) if fine > bad => Scope::Relay,
+            _ if self.samples.is_baseline(series) && self.has_own_trouble(track.series, at) => Scope::Unknown,
             _ if self.samples.is_baseline(series) => Scope::Provider,
             _ => Scope::RelayOrProvider,
         }
+    }
+
+    /// Whether a baseline fails in ways that say nothing of the provider: our own account's limits, or one region's path.
+    fn has_own_trouble(&self, baseline: usize, at: i64) -> bool {
+        let is_alone = self.census(baseline, at) == (1, 0);
+        let near = self.of_series[baseline].iter().flat_map(|&index| self.tracks[index].near(at));
+        let mut bad = near.filter(|(_, is_bad)| *is_bad).peekable();
+        bad.peek().is_some()
+            && bad.all(|(row, _)| row.blame == Some(Blame::AccountPool) || (is_alone && row.shows_network))
     }
 
     /// From how many healthy VMs a target was bad, and from how many it was fine.
@@ -244,20 +260,29 @@ impl<'a> Track<'a> {
         Self {
             series,
             region: rows[0].region,
-            times: rows.iter().map(|row| row.at_ms).collect(),
+            probes: rows.iter().map(|row| (*row, is_bad(row))).collect(),
             step,
             episodes: episodes.collect(),
         }
     }
 
-    /// `None` if it has no probe near that time.
+    /// `None` if its probes near that time do not tell.
     fn is_bad(&self, at: i64) -> Option<bool> {
         let next = self.episodes.partition_point(|episode| episode[episode.len() - 1].at_ms + self.step < at);
         if self.episodes.get(next).is_some_and(|episode| episode[0].at_ms - self.step <= at) {
             return Some(true);
         }
-        let near = self.times.partition_point(|time| *time < at - self.step);
-        self.times.get(near).is_some_and(|time| *time <= at + self.step).then_some(false)
+        // A track that is probed seldom can be down for long without an episode. One bad probe says neither.
+        match self.near(at).iter().filter(|(_, is_bad)| *is_bad).count() {
+            0 => (!self.near(at).is_empty()).then_some(false),
+            1 => None,
+            _ => Some(true),
+        }
+    }
+
+    fn near(&self, at: i64) -> &[(&'a Row, bool)] {
+        let before = |time: i64| self.probes.partition_point(|(row, _)| row.at_ms < time);
+        &self.probes[before(at - self.step)..before(at + self.step + 1)]
     }
 }
 

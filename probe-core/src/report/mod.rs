@@ -226,36 +226,44 @@ fn standing(series: &Series, samples: &Samples, settings: &Settings, span: (i64,
 
 fn judge(overall: &Slice, interruptions: Rate, goals: Goals) -> (Judgement, Vec<String>) {
     let is_over = |ms: Option<f64>| ms.is_none_or(|ms| ms > goals.first_token_ms);
-    let latency = overall.first_token_ms;
-    // Even a few probes fail a relay if most of them miss.
-    if overall.probes < FEWEST_FOR_P95 && (overall.probes < FEWEST_TO_FAIL || !is_over(latency.p50)) {
-        let reason = format!(
-            "{} cannot show a P95; it takes {FEWEST_FOR_P95}",
-            counted(overall.probes, "scored probe")
-        );
-        return (Judgement::Unknown, vec![reason]);
-    }
     let percent = |share: f64| format!("{:.2}%", share * 100.0);
+    let latency = overall.first_token_ms;
+    let is_timed = overall.successes == 0 || latency.completed_p50.is_some();
+    let is_enough = overall.probes >= FEWEST_FOR_P95;
+    // Even a few probes fail a relay if most of them miss, or if their whole interval does.
+    let shows_p95 = is_timed && (is_enough || (overall.probes >= FEWEST_TO_FAIL && is_over(latency.p50)));
+    let success = if is_enough { overall.wilson_lower } else { overall.wilson_upper };
     let reasons = [
-        is_over(latency.p95).then(|| match latency.p95 {
+        (shows_p95 && is_over(latency.p95)).then(|| match latency.p95 {
             Some(ms) => {
                 format!("P95 first token is {}, over {}", human_ms(ms), human_ms(goals.first_token_ms))
             }
             None => "over 5% of first tries failed, so P95 first token is a failure".into(),
         }),
-        goals.min_success.filter(|least| overall.wilson_lower < Some(*least)).map(|least| {
+        goals.min_success.filter(|least| success.is_some_and(|success| success < *least)).map(|least| {
             format!(
                 "success is only shown to be {}, under {}",
                 percent(overall.wilson_lower.unwrap_or(0.0)),
                 percent(least)
             )
         }),
-        goals.max_interruption_rate.zip(interruptions.rate).filter(|(most, rate)| rate > most).map(
-            |(most, rate)| format!("{} of streams were interrupted, over {}", percent(rate), percent(most)),
-        ),
+        goals
+            .max_interruption_rate
+            .zip(interruptions.rate)
+            .filter(|(most, rate)| is_enough && rate > most)
+            .map(|(most, rate)| {
+                format!("{} of streams were interrupted, over {}", percent(rate), percent(most))
+            }),
     ];
-    let reasons: Vec<String> = reasons.into_iter().flatten().collect();
-    (if reasons.is_empty() { Judgement::Pass } else { Judgement::Fail }, reasons)
+    match reasons.into_iter().flatten().collect::<Vec<String>>() {
+        reasons if !reasons.is_empty() => (Judgement::Fail, reasons),
+        _ if !is_timed => (Judgement::Unknown, vec!["no record has a time to the first token".into()]),
+        _ if !is_enough => {
+            let few = counted(overall.probes, "scored probe");
+            (Judgement::Unknown, vec![format!("{few} cannot show a P95; it takes {FEWEST_FOR_P95}")])
+        }
+        none => (Judgement::Pass, none),
+    }
 }
 
 fn failures(series: &Series) -> Vec<Failures> {
@@ -276,11 +284,12 @@ fn failures(series: &Series) -> Vec<Failures> {
     all
 }
 
-/// Only regions that probe both count, or distance would pass for the relay's doing.
+/// Only the regions and times in which both were probed count, or distance and the hour would pass for the relay's doing.
 fn overhead(relay: &Series, baseline: &Series) -> Overhead {
     let beside = |series: &Series, other: &Series| {
-        let regions: std::collections::BTreeSet<u16> = other.scored().map(|row| row.region).collect();
-        Slice::of(series.scored().filter(|row| regions.contains(&row.region)))
+        let place = |row: &Row| (row.region, row.at_ms / BESIDE_MS);
+        let places: std::collections::HashSet<(u16, i64)> = other.scored().map(place).collect();
+        Slice::of(series.scored().filter(|row| places.contains(&place(row))))
     };
     let (ours, theirs) = (beside(relay, baseline), beside(baseline, relay));
     let added = |pick: fn(&Slice) -> Option<f64>| Some(round_ms(pick(&ours)? - pick(&theirs)?));
@@ -305,7 +314,8 @@ fn rank(targets: &mut [Standing]) {
             targets.iter().enumerate().filter(|(other, rival)| *other != index && rival.model == this.model)
         };
         let overlaps = |rival: &Standing| {
-            rival.overall.wilson_lower <= this.overall.wilson_upper
+            this.overall.probes > 0
+                && rival.overall.wilson_lower <= this.overall.wilson_upper
                 && this.overall.wilson_lower <= rival.overall.wilson_upper
         };
         let too_close_to =
@@ -342,6 +352,9 @@ fn warnings(samples: &Samples, standings: &[Standing]) -> Vec<String> {
     let warnings = [
         name("covers under 3 days, so one good or bad evening can decide the ranking.", &is_brief),
         name("misses the night peak, when relays are at their worst.", &misses_night),
+        name("is held against a baseline that asks for another model.", &|series, _| {
+            samples.baseline_of(series).is_some_and(|baseline| !signs::asks_alike(series, baseline))
+        }),
     ];
     warnings.into_iter().flatten().collect()
 }
@@ -352,6 +365,8 @@ const FEWEST_FOR_P95: u64 = 20;
 const FEWEST_TO_FAIL: u64 = 5;
 const LEAST_DAYS: i64 = 3;
 const HOUR_MS: i64 = 3_600_000;
+/// Probes in the same ten minutes met the same load.
+const BESIDE_MS: i64 = 600_000;
 
 #[cfg(test)]
 mod tests;

@@ -21,6 +21,7 @@ pub(super) fn find(series: &Series, baseline: Option<&Series>) -> Vec<String> {
 
 fn other_models(series: &Series, baseline: Option<&Series>) -> Vec<String> {
     let Some(asked) = &series.model else { return Vec::new() };
+    let baseline = baseline.filter(|baseline| asks_alike(series, baseline));
     let expected = || baseline.into_iter().flat_map(|baseline| baseline.replied.keys()).chain([asked]);
     let others = series
         .replied
@@ -32,6 +33,10 @@ fn other_models(series: &Series, baseline: Option<&Series>) -> Vec<String> {
             format!("{count} of {all} replies name the model “{name}”, where “{asked}” was asked for.")
         })
         .collect()
+}
+
+pub(super) fn asks_alike(series: &Series, baseline: &Series) -> bool {
+    series.model.as_deref().map(family) == baseline.model.as_deref().map(family)
 }
 
 /// A model's name without its provider, date or snapshot, which differ between honest servers.

@@ -215,3 +215,52 @@ fn one_region_tells_relay_from_provider_but_not_its_path_from_a_dead_host() {
             && report.targets[0].excluded == 0
     );
 }
+
+#[test]
+fn only_a_baseline_that_speaks_for_the_provider_clears_or_condemns_a_relay() {
+    let scope = |every: i64, blame: &str| {
+        let outage = |minute: i64, blame: &str| {
+            if (40..61).contains(&minute) { failed("http_error", blame) } else { json!({}) }
+        };
+        let relay = (0..100).map(|minute| {
+            let mut record = probe("relay", minute, outage(minute, "gateway"));
+            record["baseline"] = "direct".into();
+            record
+        });
+        let report = report(relay.chain(
+            (0..100).step_by(every as usize).map(|minute| probe("direct", minute, outage(minute, blame))),
+        ));
+        let scopes = report
+            .incidents
+            .iter()
+            .filter(|incident| incident.targets.contains("relay"))
+            .map(|incident| incident.scope);
+        scopes.collect::<Vec<_>>()
+    };
+    assert_eq!(scope(1, "gateway"), [Scope::Provider]);
+    assert!(!scope(15, "gateway").contains(&Scope::Relay));
+    for own_trouble in ["account_pool", "network", "probe_host"] {
+        assert_eq!(scope(1, own_trouble), [Scope::RelayOrProvider], "{own_trouble}");
+    }
+}
+
+#[test]
+fn what_a_relay_adds_counts_only_the_time_when_its_baseline_was_probed() {
+    let relay = (0..100).map(|n| {
+        probe(
+            "relay",
+            n,
+            json!({"baseline": "direct", "timing_ms": {"first_token": if n < 60 { 1400 } else { 500 }}}),
+        )
+    });
+    let report = report(relay.chain((60..100).map(|n| probe("direct", n, json!({})))));
+    assert_eq!(report.targets[0].over_baseline.as_ref().unwrap().first_token_p95_ms, Some(0.0));
+}
+
+#[test]
+fn records_without_times_neither_pass_nor_fail() {
+    assert_eq!(
+        report((0..30).map(|n| probe("a", n, json!({"timing_ms": null})))).targets[0].verdict,
+        Judgement::Unknown
+    );
+}

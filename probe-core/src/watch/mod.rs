@@ -21,6 +21,8 @@ pub struct Arrival {
     pub ack: Seq,
     /// The sequence number that the client was waiting for.
     pub expected: Seq,
+    /// How far the client had room to receive.
+    pub window_end: Seq,
 }
 
 /// What a part of a connection's life showed. Parts add up.
@@ -112,7 +114,7 @@ impl Connection {
 
     /// A missing event would pass for a lost packet or a stall, so nothing is claimed across the hole.
     pub fn on_lost_events(&mut self, count: u64) {
-        self.settle(false);
+        self.settle();
         self.stretch.forget();
         *self.pending.tcp.lost_events.get_or_insert(0) += count;
     }
@@ -124,11 +126,11 @@ impl Connection {
 
     pub fn on_segment(&mut self, arrival: Arrival) {
         self.bytes += u64::from(arrival.segment.len);
-        if self.stretch.is_asked_anew(arrival) {
-            self.settle(false);
+        if self.stretch.is_broken_by(arrival) {
+            self.settle();
             self.stretch.forget();
         } else if self.stretch.is_full() {
-            self.settle(false);
+            self.settle();
         }
         self.stretch.push(arrival);
     }
@@ -136,13 +138,13 @@ impl Connection {
     /// Call this now and then, so that a quiet connection holds no segments and its news is not late.
     pub fn on_tick(&mut self, now: Time) {
         if now.ms_since(self.latest) > QUIET_MS && self.stretch.has_news() {
-            self.settle(false);
+            self.settle();
         }
     }
 
     pub fn on_end(&mut self, end: Option<TcpEnd>) {
         (self.pending.tcp.end, self.pending.tcp.rtt_ms) = (end, self.total.tcp.rtt_ms);
-        self.settle(end.is_some());
+        self.settle();
     }
 
     pub fn take_news(&mut self) -> Vec<Findings> {
@@ -152,7 +154,7 @@ impl Connection {
     /// All that it has shown so far.
     pub fn summary(&self) -> Summary {
         let mut this = self.clone();
-        this.settle(false);
+        this.settle();
         let Findings { connect_ms, mut tcp, mut jitter, stalls, tick_ms, is_opaque, .. } = this.total;
         let mut jitter_source = jitter.total.map(|_| source(&jitter, tick_ms));
         if is_opaque {
@@ -173,8 +175,8 @@ impl Connection {
         }
     }
 
-    fn settle(&mut self, is_closing: bool) {
-        let mut findings = self.stretch.judge(self.total.tcp.rtt_ms.unwrap_or(0.0), is_closing);
+    fn settle(&mut self) {
+        let mut findings = self.stretch.judge(self.total.tcp.rtt_ms.unwrap_or(0.0));
         findings.add(&std::mem::take(&mut self.pending));
         self.stall_count += findings.stalls.len() as u64;
         self.total.add(&findings);

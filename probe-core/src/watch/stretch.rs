@@ -4,7 +4,7 @@ use super::{Arrival, Findings};
 use crate::flow::{Context, Flow, MIN_RECOVERY_MS};
 use crate::record::{Cause, Jitter, Stall};
 use crate::stats::percentile;
-use crate::timing::{Piece, attribute};
+use crate::timing::{Piece, STALL_MS, attribute};
 use crate::units::{Offset, Seq};
 
 #[derive(Clone, Default)]
@@ -14,16 +14,21 @@ pub struct Stretch {
     has_carry: bool,
     /// The furthest that the peer has acknowledged.
     ack: Option<Seq>,
-    /// How many separate sends of this response have been judged, as far as that matters.
+    last: Option<Arrival>,
+    /// How many sends of this response have come close behind each other, up to [`OPENING_SENDS`].
     sends: usize,
     /// Segments with data before these.
     counted: usize,
 }
 
 impl Stretch {
-    /// Whether the peer now acknowledges a request. What follows is another response, and the time before it was idle.
-    pub fn is_asked_anew(&self, arrival: Arrival) -> bool {
-        self.ack.is_some_and(|ack| arrival.ack.distance_from(ack) > CONTROL_BYTES)
+    /// Whether the time before this arrival was the client's own: it has sent a request, so that another response
+    /// follows, or it had stopped reading and left the peer no room to send.
+    pub fn is_broken_by(&self, arrival: Arrival) -> bool {
+        let Some((ack, last)) = self.ack.zip(self.last) else { return false };
+        let control = if arrival.at.ms_since(last.at) > STALL_MS { 0 } else { CONTROL_BYTES };
+        let room = last.window_end.distance_from(last.segment.seq) - i64::from(last.segment.len);
+        arrival.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES
     }
 
     /// What comes next is not the continuation of what came before.
@@ -54,11 +59,12 @@ impl Stretch {
 
     pub fn push(&mut self, arrival: Arrival) {
         self.ack = self.ack.filter(|ack| arrival.ack.distance_from(*ack) < 0).or(Some(arrival.ack));
+        self.last = Some(arrival);
         self.arrivals.push(arrival);
     }
 
     /// Judges what has come, and lets go of it.
-    pub fn judge(&mut self, rtt_ms: f64, is_closing: bool) -> Findings {
+    pub fn judge(&mut self, rtt_ms: f64) -> Findings {
         let arrivals = std::mem::take(&mut self.arrivals);
         let Some(first) = arrivals.first() else { return Findings::default() };
         let context = Context {
@@ -83,24 +89,36 @@ impl Stretch {
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
-        // Headers and an opening event come before the wait for the first token, which is no stall.
-        let sends: Vec<usize> = runs.chunk_by(|a, b| b.2 - a.2 < SAME_SEND_MS).map(<[_]>::len).collect();
-        let opening: usize = sends.iter().take(OPENING_SENDS.saturating_sub(self.sends)).sum();
-        self.sends += sends.len().saturating_sub(self.has_carry.into());
-        // A server that closes an idle connection can say why first.
-        if is_closing && sends.last() == Some(&1) && runs.len() > opening {
-            runs.pop();
+        // Headers, an opening event and pings come before the first token, and the waits between them are no stalls.
+        let mut opening = 0;
+        for send in runs.chunk_by(|a, b| b.2 - a.2 < SAME_SEND_MS) {
+            if self.sends == OPENING_SENDS {
+                break;
+            }
+            let follows_wait = opening > 0 && send[0].2 - runs[opening - 1].2 > STALL_MS;
+            self.sends = if follows_wait { 1 } else { self.sends + 1 };
+            opening += if self.sends < OPENING_SENDS { send.len() } else { 0 };
+        }
+        // A server that ends an idle connection can say why first. A stream that flows on has more to say.
+        let last_wait = (opening + 1..runs.len()).rfind(|&run| runs[run].2 - runs[run - 1].2 > STALL_MS);
+        if let Some(from) =
+            last_wait.filter(|&from| runs[from..].iter().map(|run| run.1).sum::<i64>() <= FAREWELL_BYTES)
+        {
+            runs.truncate(from);
         }
 
         let carry = arrivals.iter().rev().find(|arrival| i64::from(arrival.segment.len) > CONTROL_BYTES);
         let carry = carry.filter(|arrival| {
-            arrival.segment.seq == arrival.expected && flow.undelivered() == 0 && self.sends > OPENING_SENDS
+            arrival.segment.seq == arrival.expected && flow.undelivered() == 0 && self.sends == OPENING_SENDS
         });
         let after_carry =
             arrivals.iter().skip_while(|arrival| carry.is_none_or(|carry| arrival.at < carry.at));
         (self.arrivals, self.has_carry) =
             (after_carry.take(CALM_SEGMENTS).copied().collect(), carry.is_some());
 
+        if !self.has_carry && self.sends < OPENING_SENDS {
+            self.sends = 0;
+        }
         let mut findings = measure(&runs[opening..], counted + opening, &flow);
         findings.tcp.inbound_losses = Some(flow.losses);
         findings
@@ -137,8 +155,12 @@ fn measure(runs: &[(Offset, i64, f64)], counted: usize, flow: &Flow) -> Findings
 
 /// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request or an SSE event does not.
 const CONTROL_BYTES: i64 = 80;
-/// TLS session tickets, the headers, and the event that opens a stream.
-const OPENING_SENDS: usize = 3;
+/// One more than TLS session tickets, the headers, and the event that opens a stream.
+const OPENING_SENDS: usize = 4;
+/// An HTTP 408 with its page.
+const FAREWELL_BYTES: i64 = 600;
+/// A sender may hold data back from a window smaller than a few segments.
+const LEAST_ROOM_BYTES: i64 = 4096;
 const SAME_SEND_MS: f64 = 0.3;
 const FEWEST_SEGMENTS: usize = 8;
 const USUAL_SEGMENTS: usize = 512;

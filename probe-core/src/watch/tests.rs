@@ -8,11 +8,19 @@ struct Peer {
     seq: u32,
     ack: u32,
     id: u16,
+    room: u32,
 }
 
 impl Peer {
     fn new() -> Self {
-        Self { connection: Connection::new(Time(0), false), now: 0.0, seq: u32::MAX - 5000, ack: 0, id: 1 }
+        Self {
+            connection: Connection::new(Time(0), false),
+            now: 0.0,
+            seq: u32::MAX - 5000,
+            ack: 0,
+            id: 1,
+            room: 60_000,
+        }
     }
 
     fn send(&mut self, after_ms: f64, len: u32) -> &mut Self {
@@ -27,7 +35,13 @@ impl Peer {
             packets: 1,
         };
         self.connection.on_event(at, Some(20.0));
-        self.connection.on_segment(Arrival { at, segment, ack: Seq(self.ack), expected: seq });
+        self.connection.on_segment(Arrival {
+            at,
+            segment,
+            ack: Seq(self.ack),
+            expected: seq,
+            window_end: Seq(self.seq.wrapping_add(self.room)),
+        });
         self.seq = self.seq.wrapping_add(len);
         self
     }
@@ -87,4 +101,32 @@ fn a_connection_that_lives_for_days_keeps_little_and_counts_all() {
     let summary = peer.connection.summary();
     assert!(summary.timing_ms.total > 3.0 * 86_400_000.0 && most_held <= 4096 && stalls >= 299);
     assert_eq!((summary.stall_count, summary.stalls.len()), (300, 100));
+}
+
+#[test]
+fn a_late_or_split_farewell_a_small_request_and_large_pings_are_no_stalls() {
+    let mut peer = Peer::new();
+    peer.exchange(0.0).send(7000.0, 200).send(6000.0, 0).exchange(1000.0).ack += 46;
+    (0..5)
+        .fold(peer.send(3000.0, 300), |peer, _| peer.send(1200.0, 100))
+        .tokens(30)
+        .send(2000.0, 150)
+        .send(2.0, 150);
+    peer.connection.on_end(Some(TcpEnd::Fin));
+    assert_eq!(peer.stalls(), []);
+}
+
+#[test]
+fn a_client_that_stops_reading_is_not_the_relays_stall() {
+    let mut peer = Peer::new();
+    peer.exchange(0.0).room = 200;
+    peer.tokens(1).room = 60_000;
+    assert_eq!(peer.send(3000.0, 1400).tokens(30).stalls(), []);
+}
+
+#[test]
+fn a_flush_at_the_very_end_is_a_stall() {
+    let mut peer = Peer::new();
+    peer.exchange(0.0).send(3000.0, 2000).connection.on_end(Some(TcpEnd::Fin));
+    assert_eq!(peer.stalls().len(), 1);
 }

@@ -106,5 +106,7 @@ fn read_segment(sock: *const u8, skb: *const u8, event: &mut WatchEvent) -> Opti
     event.event.packets = read(head, read::<u32>(skb, offset!(skb_end))? + offset!(shinfo_packets))?;
     event.ack = u32::from_be_bytes(read(tcp, 8)?);
     event.expected = read(sock, offset!(tcp_next_expected))?;
+    event.window_end =
+        read::<u32>(sock, offset!(tcp_window_start))?.wrapping_add(read(sock, offset!(tcp_window))?);
     Some(())
 }

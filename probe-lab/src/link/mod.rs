@@ -102,10 +102,12 @@ fn device(namespace: &Namespace, subnet: u8, end: u8) -> Result<SyncDevice> {
     })
 }
 
+/// When it is due, and a counter that keeps packets which are due together in order.
+type Queued = (Instant, u64, Direction, Vec<u8>);
+
 fn forward([near, far]: &[SyncDevice; 2], faults: &Faults, stop: &OwnedFd) {
     crate::run_in_real_time();
-    // The counter keeps packets that are due together in order.
-    let mut queue: BinaryHeap<Reverse<(Instant, u64, Direction, Vec<u8>)>> = BinaryHeap::new();
+    let mut queue: BinaryHeap<Reverse<Queued>> = BinaryHeap::new();
     let mut counter = 0;
     let mut buffer = [0; 2048];
     loop {
