@@ -55,12 +55,7 @@ fn connection(line: &Line) -> String {
     let count = |count: Option<u64>| count.map_or("–".into(), |count| count.to_string());
     let longest = summary.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
     let stalls = longest.map(|stall| {
-        format!(
-            "{}, longest {} {}",
-            summary.stall_count,
-            human_ms(stall.duration_ms),
-            style::cause(stall.cause)
-        )
+        format!("{}× ≤{} {}", summary.stall_count, human_ms(stall.duration_ms), style::cause(stall.cause))
     });
     row([
         count(line.pid.map(u64::from)),

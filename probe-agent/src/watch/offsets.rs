@@ -5,7 +5,8 @@ use btf_rs::{Btf, Type};
 use probe_ebpf::watch::Offsets;
 
 pub fn find() -> Result<Offsets> {
-    let btf = Btf::from_file("/sys/kernel/btf/vmlinux").context("cannot read the kernel's BTF")?;
+    let bytes = std::fs::read("/sys/kernel/btf/vmlinux").context("cannot read the kernel's BTF")?;
+    let btf = Btf::from_bytes(&bytes).context("cannot parse the kernel's BTF")?;
     let at = |path: &str| offset(&btf, path).with_context(|| format!("this kernel's BTF has no {path}"));
     Ok(Offsets {
         sock_port: at("sock.__sk_common.skc_dport")?,

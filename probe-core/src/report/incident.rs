@@ -40,7 +40,7 @@ impl Scope {
             Self::Relay => "bad from wherever it was probed, while the baseline was fine",
             Self::Provider => "the direct baseline was bad too",
             Self::Vm => "every target was bad from this VM alone; left out of the scores",
-            Self::RelayOrProvider => "bad from wherever it was probed; only a baseline could tell whose",
+            Self::RelayOrProvider => "bad from wherever it was probed; no baseline shows whose",
             Self::Unknown => "the other targets and regions do not show whose",
         }
     }
