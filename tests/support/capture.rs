@@ -1,5 +1,6 @@
 //! A packet capture as the truth about when tokens arrived, on a host with no CPU to spare.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use probe_core::stats::{percentile, sorted};
@@ -24,7 +25,7 @@ pub fn gap_error(rig: &Rig, client: impl FnOnce() -> Vec<f64>) -> f64 {
     tcpdump.args([
         "-i",
         "lab0",
-        "-nqltt",
+        "-nltt",
         "-s96",
         "--immediate-mode",
         "--time-stamp-precision=nano",
@@ -51,17 +52,19 @@ pub fn gap_error(rig: &Rig, client: impl FnOnce() -> Vec<f64>) -> f64 {
     std::thread::sleep(ms(300));
     drop(capture);
 
-    // Every token has the same size on the wire, and no other packet's size is a multiple of it.
+    // Every token has the same size on the wire, and arrives with the first packet that reaches its end.
     let packet = |line: &str| {
         let (seconds, nanos) = line.split(' ').next()?.split_once('.')?;
         let ms = (seconds.parse::<u64>().ok()? % 100_000) as f64 * 1e3 + nanos.parse::<f64>().ok()? / 1e6;
-        Some((ms, line.rsplit_once("tcp ")?.1.parse::<usize>().ok()?))
+        let (start, end) = line.split_once(" seq ")?.1.split_once(',')?.0.split_once(':')?;
+        Some((ms, start.parse::<usize>().ok()?..end.parse().ok()?))
     };
-    let packets: Vec<(f64, usize)> = captured().lines().filter_map(packet).collect();
-    let size = packets[packets.len() / 2].1;
-    let tokens = packets.iter().skip_while(|(_, len)| *len != size).filter(|(_, len)| len % size == 0);
-    let on_wire: Vec<f64> = tokens.flat_map(|&(ms, len)| vec![ms; len / size]).collect();
-    assert_eq!(seen.len(), on_wire.len());
+    let packets: Vec<(f64, Range<usize>)> = captured().lines().filter_map(packet).collect();
+    let size = packets[packets.len() / 2].1.len();
+    let first = packets.iter().find(|(_, bytes)| bytes.len() == size).unwrap().1.end;
+    let arrival =
+        |token: usize| packets.iter().find(|(_, bytes)| bytes.end >= first + token * size).unwrap().0;
+    let on_wire: Vec<f64> = (0..seen.len()).map(arrival).collect();
     let errors = seen.windows(2).zip(on_wire.windows(2)).map(|(a, b)| ((a[1] - a[0]) - (b[1] - b[0])).abs());
     percentile(&sorted(errors), 99).unwrap()
 }
