@@ -113,7 +113,7 @@ pub fn against_others() {
         ]);
         command.args([
             "--tokenizer",
-            "builtin",
+            TOKENIZER,
             "--ui",
             "none",
             "--no-gpu-telemetry",
@@ -177,5 +177,7 @@ pub fn at_scale() {
     figure("streams ten times as long over those", long / few, "×", Goal::AtMost(FLAT));
 }
 
+/// aiperf would download its own, and the lab has no route out.
+const TOKENIZER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../benches/tokenizer");
 /// The run-to-run noise of a CPU time here.
 const FLAT: f64 = 1.25;
