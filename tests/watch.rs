@@ -1,7 +1,10 @@
 //! `probe-agent watch`, with unmodified clients.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
 
+use probe_ebpf::watch::{Connection, MAX_CONNECTIONS};
 use probe_lab::scenario::{self, GAP, Scenario, opening};
 use probe_lab::{Answer, End, Fault, Lab, Link, Namespace, Relay, Server, Setup, ms};
 use rustix::process::Signal;
@@ -55,6 +58,24 @@ impl<'a> Watch<'a> {
         let mut lines = self.stop();
         assert_eq!(lines.len(), 1, "{}", self.output());
         lines.remove(0)
+    }
+
+    /// What the kernel says of each of its descriptors that has this line.
+    fn descriptors(&self, line: &str) -> Vec<String> {
+        let all = std::fs::read_dir(format!("/proc/{}/fdinfo", self.daemon.0.id())).unwrap();
+        let infos = all.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+        infos.filter(|info| info.lines().any(|found| found == line)).collect()
+    }
+
+    fn traces_reads(&self) -> bool {
+        !self.descriptors("tp_name:\ttcp_rcv_space_adjust").is_empty()
+    }
+
+    fn connections_in_the_kernel(&self) -> usize {
+        let info = self.descriptors(&format!("max_entries:\t{MAX_CONNECTIONS}")).remove(0);
+        let id = info.lines().find_map(|line| line.strip_prefix("map_id:\t")).unwrap().parse().unwrap();
+        let map = aya::maps::Map::HashMap(aya::maps::MapData::from_id(id).unwrap());
+        aya::maps::HashMap::<_, u64, [u8; size_of::<Connection>()]>::try_from(map).unwrap().keys().count()
     }
 }
 
@@ -315,4 +336,59 @@ fn run_exports_watched_connections_apart_from_its_own_probes() {
     );
     agent.reaches("relay_probes_total", &["completed"], 5.0);
     assert_eq!(sum(&agent, "connections_total", &[]), Some(0.0));
+}
+
+/// A connection whose two ends the test holds: the client's, and the server's.
+fn connect(rig: &Rig, listener: &TcpListener) -> (TcpStream, TcpStream) {
+    let client = rig.lab.client.run(|| Ok(TcpStream::connect(listener.local_addr()?)?)).unwrap();
+    (client, listener.accept().unwrap().0)
+}
+
+#[test]
+fn the_hosts_reads_are_traced_only_while_an_owner_is_sought() {
+    let rig = Rig::new(quick(), at_once);
+    let listener = rig.lab.server.run(|| Ok(TcpListener::bind("198.18.0.1:7003")?)).unwrap();
+    let (mut reader, mut to_reader) = connect(&rig, &listener);
+    let (leaver, mut to_leaver) = connect(&rig, &listener);
+    let args = ["--json", "--peer", "198.18.0.1:7003", "--pid", &std::process::id().to_string()];
+    let mut watch = Watch::named(&rig, "watch", as_nobody(&rig, ",+bpf,+perfmon"), &args);
+    let until = |traces: bool| eventually("the hook", || (watch.traces_reads() == traces).then_some(()));
+    assert!(!watch.traces_reads());
+
+    to_reader.write_all(b"1").unwrap();
+    until(true);
+    std::thread::sleep(ms(2500));
+    assert!(watch.traces_reads(), "it gave up before the owner read");
+    reader.read_exact(&mut [0]).unwrap();
+    until(false);
+
+    to_leaver.write_all(b"1").unwrap();
+    until(true);
+    drop(leaver);
+    until(false);
+
+    to_reader.write_all(b"23").unwrap();
+    reader.read_exact(&mut [0; 2]).unwrap();
+    watch.one().is("pid", std::process::id()).is("bytes", 2).is("tcp.lost_events", 0);
+}
+
+#[test]
+fn a_socket_that_is_read_after_its_close_leaves_nothing_in_the_kernel() {
+    let rig = Rig::new(quick(), at_once);
+    let listener = rig.lab.server.run(|| Ok(TcpListener::bind("198.18.0.1:7004")?)).unwrap();
+    let (_unread, mut to_unread) = connect(&rig, &listener);
+    let watch = Watch::named(&rig, "watch", rig.command(AGENT), &["--json", "--peer", "198.18.0.1:7004"]);
+    let holds =
+        |count: usize| eventually("the map", || (watch.connections_in_the_kernel() == count).then_some(()));
+    to_unread.write_all(b"1").unwrap();
+    eventually("the hook", || watch.traces_reads().then_some(()));
+
+    let (mut client, mut server) = connect(&rig, &listener);
+    holds(2);
+    client.shutdown(Shutdown::Write).unwrap();
+    server.write_all(b"late").unwrap();
+    drop(server);
+    holds(1);
+    client.read_exact(&mut [0; 4]).unwrap();
+    assert_eq!(watch.connections_in_the_kernel(), 1);
 }

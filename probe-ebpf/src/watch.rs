@@ -7,6 +7,14 @@ use crate::Event;
 /// An IPv6 address, or an IPv4 address mapped into one.
 pub type Address = [u8; 16];
 
+/// An address's place among the [`SLOTS`].
+#[inline(always)]
+pub fn slot(address: Address) -> u32 {
+    let [a, b, c, d]: [u32; 4] = bytemuck::cast(address);
+    // Fibonacci hashing, so that neighbouring addresses fall far apart.
+    (a ^ b ^ c ^ d).wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())
+}
+
 /// Fixed when the programs load. A zero turns a filter off.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -61,8 +69,17 @@ pub struct Connection {
     pub serial: u32,
     /// A filter has ruled it out, or its end has been reported.
     pub is_muted: u32,
-    /// Whether the owner is known. Its id can still be 0, in a pid namespace that the agent cannot see into.
-    pub has_owner: u32,
+    /// One of [`owner`].
+    pub owner: u32,
+}
+
+/// How far the search for a connection's process has come.
+pub mod owner {
+    pub const UNKNOWN: u32 = 0;
+    /// The agent has been asked to find it, by a ring entry that holds the socket's cookie alone.
+    pub const SOUGHT: u32 = 1;
+    /// Its id can still be 0, in a pid namespace that the agent cannot see into.
+    pub const KNOWN: u32 = 2;
 }
 
 #[repr(C)]
@@ -84,4 +101,6 @@ pub struct WatchEvent {
 
 pub const MAX_CONNECTIONS: u32 = 32_768;
 pub const MAX_ADDRESSES: u32 = 1024;
+/// A peer has a few addresses, so about one other address in a thousand shares a slot with them.
+pub const SLOTS: u32 = 4096;
 pub const RING_BYTES: u32 = 2 << 20;

@@ -144,11 +144,14 @@ pub fn trace_lifecycle(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
 }
 
 pub fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
-    let program: &mut BtfTracePoint =
-        ebpf.program_mut(program).with_context(|| format!("no {program} program"))?.try_into()?;
+    let program = tracer(ebpf, program)?;
     program.load(tracepoint, btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
     program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
     Ok(())
+}
+
+pub fn tracer<'a>(ebpf: &'a mut Ebpf, program: &str) -> Result<&'a mut BtfTracePoint> {
+    Ok(ebpf.program_mut(program).with_context(|| format!("no {program} program"))?.try_into()?)
 }
 
 /// Parsing the kernel's BTF leaves megabytes of free heap, which glibc would keep.

@@ -1,6 +1,7 @@
 //! Watches other processes' connections to one peer.
 
 mod offsets;
+mod owners;
 mod peer;
 mod tracker;
 
@@ -14,9 +15,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use aya::maps::{HashMap, MapData, RingBuf};
 use aya::{Btf, Ebpf, EbpfLoader};
-use probe_ebpf::watch::{Connection, Settings, WatchEvent};
+use probe_ebpf::watch::{Connection, Settings, WatchEvent, owner};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use self::owners::OwnerSearch;
 use self::peer::Addresses;
 pub use self::peer::Peer;
 pub use self::tracker::{Line, News, Tracker};
@@ -41,11 +43,12 @@ pub struct Filter {
 /// The programs detach when this is dropped.
 pub struct Watcher {
     pub tracker: Tracker,
-    _ebpf: Ebpf,
+    ebpf: Ebpf,
     peer: Peer,
     ring: RingBuf<MapData>,
     connections: HashMap<MapData, u64, [u8; size_of::<Connection>()]>,
     addresses: Addresses,
+    owners: OwnerSearch,
     resolved: Option<Receiver<Vec<IpAddr>>>,
     swept: Instant,
 }
@@ -54,19 +57,20 @@ impl Watcher {
     /// This needs privileges, and starts no thread. Nothing is seen until the peer has an address.
     pub fn attach(filter: &Filter) -> Result<Self> {
         let settings = settings(filter)?;
-        let mut ebpf = kernel::naming_the_fix(|| load(&settings))?;
+        let (mut ebpf, owners) = kernel::naming_the_fix(|| load(&settings))?;
         kernel::release_memory();
         let mut map = |name: &str| ebpf.take_map(name).with_context(|| format!("no {name} map"));
         let (ring, connections) = (map("EVENTS")?.try_into()?, map("CONNECTIONS")?.try_into()?);
-        let addresses = Addresses::new(map("ADDRESSES")?.try_into()?);
+        let addresses = Addresses::new(map("ADDRESSES")?.try_into()?, map("SLOTS_IN_USE")?.try_into()?);
         let (tracker, peer) = (Tracker::new(filter.peer.port), filter.peer.clone());
         Ok(Self {
             tracker,
-            _ebpf: ebpf,
+            ebpf,
             peer,
             ring,
             connections,
             addresses,
+            owners,
             resolved: None,
             swept: Instant::now(),
         })
@@ -98,13 +102,16 @@ impl Watcher {
         );
         self.resolved.iter().flat_map(Receiver::try_iter).for_each(|found| self.addresses.add(&found));
 
+        let live = |socket: u64| {
+            let connection: Connection =
+                bytemuck::pod_read_unaligned(&self.connections.get(&socket, 0).ok()?);
+            Some(connection).filter(|connection| connection.is_muted == 0)
+        };
+        self.owners.review(|socket| live(socket).is_some_and(|connection| connection.owner != owner::KNOWN));
+
         // A connection whose last event was lost would stay for ever. The kernel is asked first and the ring read after,
         // so that one which has only just ended is still reported with its end.
-        let is_over = |socket: &u64| {
-            self.connections
-                .get(socket, 0)
-                .map_or(true, |raw| bytemuck::pod_read_unaligned::<Connection>(&raw).is_muted != 0)
-        };
+        let is_over = |socket: &u64| live(*socket).is_none();
         let is_due = self.swept.elapsed() > SWEEP_EVERY;
         let over: Vec<u64> =
             if is_due { self.tracker.sockets().into_iter().filter(is_over).collect() } else { Vec::new() };
@@ -130,6 +137,10 @@ impl Watcher {
             let Some(item) = self.ring.next() else { break };
             if let Ok(event) = bytemuck::try_pod_read_unaligned::<WatchEvent>(&item) {
                 self.tracker.on_event(&event);
+            } else if let Ok(socket) = bytemuck::try_pod_read_unaligned::<u64>(&item)
+                && let Err(error) = self.owners.seek(&mut self.ebpf, socket)
+            {
+                tracing::warn!(error = format!("{error:#}"), "cannot find the process of an open connection");
             }
         }
     }
@@ -169,16 +180,16 @@ pub fn cgroup_id(path: &Path) -> Result<u64> {
     Ok(cgroup.with_context(|| format!("{} is not a cgroup v2 folder", path.display()))?.metadata()?.ino())
 }
 
-fn load(settings: &Settings) -> Result<Ebpf> {
+fn load(settings: &Settings) -> Result<(Ebpf, OwnerSearch)> {
     let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/watch.o");
     let mut loader = EbpfLoader::new();
     let mut ebpf =
         loader.btf(None).override_global("SETTINGS", bytemuck::bytes_of(settings), true).load(object)?;
     let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
     kernel::trace_lifecycle(&mut ebpf, &btf)?;
-    kernel::trace(&mut ebpf, &btf, "owner_reads", "tcp_rcv_space_adjust")?;
+    let owners = OwnerSearch::load(&mut ebpf, &btf)?;
     kernel::trace(&mut ebpf, &btf, "arrival", "tcp_probe")?;
-    Ok(ebpf)
+    Ok((ebpf, owners))
 }
 
 /// A fixed inode number, since Linux 3.8.

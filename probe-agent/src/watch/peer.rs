@@ -6,8 +6,8 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
-use aya::maps::MapData;
-use probe_ebpf::watch::Address;
+use aya::maps::{Array, MapData};
+use probe_ebpf::watch::{Address, slot};
 
 use crate::target::endpoint::{self, Hop};
 
@@ -54,12 +54,13 @@ impl Peer {
 /// The addresses that the kernel's filter lets through.
 pub struct Addresses {
     map: aya::maps::HashMap<MapData, Address, u8>,
+    slots: Array<MapData, u8>,
     last_seen: HashMap<Address, Instant>,
 }
 
 impl Addresses {
-    pub fn new(map: aya::maps::HashMap<MapData, Address, u8>) -> Self {
-        Self { map, last_seen: HashMap::new() }
+    pub fn new(map: aya::maps::HashMap<MapData, Address, u8>, slots: Array<MapData, u8>) -> Self {
+        Self { map, slots, last_seen: HashMap::new() }
     }
 
     pub fn add(&mut self, found: &[IpAddr]) {
@@ -68,7 +69,7 @@ impl Addresses {
                 IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
                 IpAddr::V6(ip) => ip.octets(),
             };
-            match self.map.insert(address, 1, 0) {
+            match self.map.insert(address, 1, 0).and_then(|()| self.slots.set(slot(address), 1, 0)) {
                 Ok(()) => drop(self.last_seen.insert(address, Instant::now())),
                 Err(error) => tracing::warn!(%error, "cannot watch one more address"),
             }
@@ -77,10 +78,13 @@ impl Addresses {
 
     /// Drops the addresses that DNS has long stopped giving, unless a connection still uses them.
     pub fn expire(&mut self, in_use: impl Fn(&Address) -> bool) {
-        for (address, _) in
-            self.last_seen.extract_if(|address, seen| seen.elapsed() > KEEP && !in_use(address))
-        {
+        let old: Vec<(Address, Instant)> =
+            self.last_seen.extract_if(|address, seen| seen.elapsed() > KEEP && !in_use(address)).collect();
+        for (address, _) in old {
             let _ = self.map.remove(&address);
+            if self.last_seen.keys().all(|kept| slot(*kept) != slot(address)) {
+                let _ = self.slots.set(slot(address), 0, 0);
+            }
         }
     }
 }

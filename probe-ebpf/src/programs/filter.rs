@@ -6,9 +6,9 @@ use aya_ebpf::helpers::{
     bpf_get_ns_current_pid_tgid, bpf_get_socket_cookie, bpf_probe_read_kernel,
 };
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{Array, HashMap};
 use bytemuck::Zeroable;
-use probe_ebpf::watch::{Address, Connection, MAX_ADDRESSES, MAX_CONNECTIONS, Settings};
+use probe_ebpf::watch::{Address, Connection, MAX_ADDRESSES, MAX_CONNECTIONS, SLOTS, Settings, owner, slot};
 
 // SAFETY: the loader finds this symbol by name and fills it in, and nothing else defines it.
 #[unsafe(no_mangle)]
@@ -32,15 +32,12 @@ pub(crate) use {offset, setting};
 #[map]
 static ADDRESSES: HashMap<Address, u8> = HashMap::with_max_entries(MAX_ADDRESSES, 0);
 
+/// Not zero in the slot of each of the [`ADDRESSES`]. The kernel inlines a lookup in an array, but not in a hash map.
+#[map]
+static SLOTS_IN_USE: Array<u8> = Array::with_max_entries(SLOTS, 0);
+
 #[map]
 static CONNECTIONS: HashMap<u64, Connection> = HashMap::with_max_entries(MAX_CONNECTIONS, 0);
-
-/// Whose task is running. Packets and timers run in anyone's.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
-    Owner,
-    Anyone,
-}
 
 pub struct Watched {
     pub sock: *const u8,
@@ -49,60 +46,69 @@ pub struct Watched {
 }
 
 impl Watched {
+    /// Takes the socket up, if it is new and passes the filter.
     #[inline(always)]
-    pub fn find(sock: *const u8, caller: Caller) -> Option<Self> {
-        if field::<u16>(sock, offset!(sock_port)) != setting!(port) {
-            return None;
-        }
-        let peer: Address = bytemuck::cast(match field::<u16>(sock, offset!(sock_family)) {
-            AF_INET => [0, 0, u32::from_ne_bytes([0, 0, 0xff, 0xff]), field(sock, offset!(sock_ipv4))],
-            _ => {
-                let at = offset!(sock_ipv6);
-                [field(sock, at), field(sock, at + 4), field(sock, at + 8), field(sock, at + 12)]
-            }
-        });
-        ADDRESSES.get_ptr(peer)?;
+    pub fn find(sock: *const u8) -> Option<Self> {
+        let peer: Address = peer(sock)?;
         let namespace: u32 = read(read(sock, offset!(sock_net))?, offset!(net_inode))?;
         let wanted = setting!(net_namespace);
         if (wanted != 0 && namespace != wanted) || read::<u16>(sock, offset!(sock_protocol))? != IPPROTO_TCP {
             return None;
         }
-
-        // SAFETY: each tracepoint has a `struct sock *` first, which the verifier checks by BTF.
-        let cookie = unsafe { bpf_get_socket_cookie(sock.cast_mut().cast()) };
-        if CONNECTIONS.get_ptr(cookie).is_none() {
-            // Until its owner shows, nothing tells whether a connection passes a filter on processes.
-            if caller == Caller::Anyone && (setting!(pid) != 0 || setting!(cgroup) != 0) {
-                return None;
-            }
-            let _ =
-                CONNECTIONS.insert(cookie, Connection { peer, ..Connection::zeroed() }, BPF_NOEXIST.into());
-        }
-        let watched = Self { sock, cookie, connection: CONNECTIONS.get_ptr_mut(cookie)? };
-        if caller == Caller::Owner {
-            watched.change(learn_owner);
-        }
-        Some(watched)
+        Self::lookup(sock).or_else(|| {
+            let connection = Connection { peer, ..Connection::zeroed() };
+            let _ = CONNECTIONS.insert(cookie(sock), connection, BPF_NOEXIST.into());
+            Self::lookup(sock)
+        })
     }
 
-    /// The connection as its next event shows it. `None` if it has no more.
+    /// Only a socket that has been taken up. One can be read after its close, and nothing would remove it again.
+    #[inline(always)]
+    pub fn known(sock: *const u8) -> Option<Self> {
+        peer(sock).and_then(|_| Self::lookup(sock))
+    }
+
+    #[inline(always)]
+    fn lookup(sock: *const u8) -> Option<Self> {
+        let cookie: u64 = cookie(sock);
+        Some(Self { sock, cookie, connection: CONNECTIONS.get_ptr_mut(cookie)? })
+    }
+
+    /// The connection as its next event shows it. `None` if it has none to give.
     #[inline(always)]
     pub fn next(&self) -> Option<Connection> {
         self.change(|connection| {
+            // Until its owner shows, nothing tells whether a connection passes a filter on processes.
+            let is_undecided =
+                connection.owner != owner::KNOWN && (setting!(pid) != 0 || setting!(cgroup) != 0);
+            if is_undecided || connection.is_muted != 0 {
+                return None;
+            }
             let shown = *connection;
             connection.serial = connection.serial.wrapping_add(1);
-            (shown.is_muted == 0).then_some(shown)
+            Some(shown)
         })
+    }
+
+    /// Calls `ask` each time that the owner is unknown, until it succeeds.
+    #[inline(always)]
+    pub fn seek_owner(&self, ask: impl FnOnce() -> bool) {
+        self.change(|connection| {
+            if connection.owner == owner::UNKNOWN && ask() {
+                connection.owner = owner::SOUGHT;
+            }
+        });
+    }
+
+    /// Call this only in the owner's own task. Packets and timers run in anyone's.
+    #[inline(always)]
+    pub fn meet_owner(&self) {
+        self.change(learn_owner);
     }
 
     #[inline(always)]
     pub fn mute(&self) {
         self.change(|connection| connection.is_muted = 1);
-    }
-
-    #[inline(always)]
-    pub fn forget(self) {
-        let _ = CONNECTIONS.remove(self.cookie);
     }
 
     #[inline(always)]
@@ -112,9 +118,44 @@ impl Watched {
     }
 }
 
+/// It asks for no address, since a muted connection can outlive that of its peer.
+#[inline(always)]
+pub fn forget(sock: *const u8) {
+    if has_port(sock) {
+        let _ = CONNECTIONS.remove(cookie(sock));
+    }
+}
+
+/// The socket's peer, if it is the watched one. Nearly every other is turned away before the first function call.
+#[inline(always)]
+fn peer(sock: *const u8) -> Option<Address> {
+    if !has_port(sock) {
+        return None;
+    }
+    let peer: Address = bytemuck::cast(match field::<u16>(sock, offset!(sock_family)) {
+        AF_INET => [0, 0, u32::from_ne_bytes([0, 0, 0xff, 0xff]), field(sock, offset!(sock_ipv4))],
+        _ => {
+            let at = offset!(sock_ipv6);
+            [field(sock, at), field(sock, at + 4), field(sock, at + 8), field(sock, at + 12)]
+        }
+    });
+    (*SLOTS_IN_USE.get(slot(peer))? != 0 && ADDRESSES.get_ptr(peer).is_some()).then_some(peer)
+}
+
+#[inline(always)]
+fn has_port(sock: *const u8) -> bool {
+    field::<u16>(sock, offset!(sock_port)) == setting!(port)
+}
+
+#[inline(always)]
+fn cookie(sock: *const u8) -> u64 {
+    // SAFETY: each tracepoint has a `struct sock *` first, which the verifier checks by BTF.
+    unsafe { bpf_get_socket_cookie(sock.cast_mut().cast()) }
+}
+
 #[inline(always)]
 fn learn_owner(connection: &mut Connection) {
-    if connection.has_owner != 0 {
+    if connection.owner == owner::KNOWN {
         return;
     }
     let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
@@ -129,7 +170,7 @@ fn learn_owner(connection: &mut Connection) {
             .any(|level| unsafe { bpf_get_current_ancestor_cgroup_id(level) } == only_cgroup);
     connection.is_muted |=
         u32::from(pid == setting!(own_pid) || (only_pid != 0 && pid != only_pid) || !is_inside);
-    (connection.pid, connection.has_owner) = (pid, 1);
+    (connection.pid, connection.owner) = (pid, owner::KNOWN);
     connection.process = bpf_get_current_comm().unwrap_or_default();
 }
 

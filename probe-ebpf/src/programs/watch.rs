@@ -17,15 +17,16 @@ use bytemuck::Zeroable;
 use probe_ebpf::watch::{RING_BYTES, WatchEvent};
 use probe_ebpf::{kind, tcp_state};
 
-use crate::filter::{Caller, Watched, offset, read};
+use crate::filter::{Watched, forget, offset, read};
 
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 
 #[btf_tracepoint(function = "tcp_probe")]
 fn arrival(ctx: BtfTracePointContext) -> i32 {
-    if let Some(watched) = Watched::find(ctx.arg(0), Caller::Anyone) {
+    if let Some(watched) = Watched::find(ctx.arg(0)) {
         report(&watched, kind::SEGMENT, |event| read_segment(watched.sock, ctx.arg(1), event));
+        watched.seek_owner(|| EVENTS.output::<u64>(&watched.cookie, BPF_RB_FORCE_WAKEUP.into()).is_ok());
     }
     0
 }
@@ -33,24 +34,30 @@ fn arrival(ctx: BtfTracePointContext) -> i32 {
 /// It fires as the owner reads, which is how the process of a connection that was already open becomes known.
 #[btf_tracepoint(function = "tcp_rcv_space_adjust")]
 fn owner_reads(ctx: BtfTracePointContext) -> i32 {
-    Watched::find(ctx.arg(0), Caller::Owner);
+    if let Some(watched) = Watched::known(ctx.arg(0)) {
+        watched.meet_owner();
+    }
     0
 }
 
 #[btf_tracepoint(function = "inet_sock_set_state")]
 fn state_change(ctx: BtfTracePointContext) -> i32 {
     let state = ctx.arg::<i32>(2) as u8;
-    let caller = if state == tcp_state::SYN_SENT { Caller::Owner } else { Caller::Anyone };
-    let Some(watched) = Watched::find(ctx.arg(0), caller) else { return 0 };
-    report(&watched, kind::STATE, |event| {
-        event.event.state = state;
-        event.error = read(watched.sock, offset!(sock_error))?;
-        Some(())
-    });
-    match state {
-        tcp_state::SYN_SENT | tcp_state::ESTABLISHED => {}
-        tcp_state::CLOSE => watched.forget(),
-        _ => watched.mute(),
+    if let Some(watched) = Watched::find(ctx.arg(0)) {
+        if state == tcp_state::SYN_SENT {
+            watched.meet_owner();
+        }
+        report(&watched, kind::STATE, |event| {
+            event.event.state = state;
+            event.error = read(watched.sock, offset!(sock_error))?;
+            Some(())
+        });
+        if !matches!(state, tcp_state::SYN_SENT | tcp_state::ESTABLISHED) {
+            watched.mute();
+        }
+    }
+    if state == tcp_state::CLOSE {
+        forget(ctx.arg(0));
     }
     0
 }
@@ -73,7 +80,7 @@ fn reset(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn report_bare(ctx: &BtfTracePointContext, kind: u8) -> i32 {
-    if let Some(watched) = Watched::find(ctx.arg(0), Caller::Anyone) {
+    if let Some(watched) = Watched::find(ctx.arg(0)) {
         report(&watched, kind, |_| Some(()));
     }
     0

@@ -1,0 +1,51 @@
+//! Finds the process of a connection that was open before it was watched.
+//!
+//! The program that does so runs for every TCP read on the host, so it is attached only while an owner is sought.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use aya::programs::tp_btf::BtfTracePointLink;
+use aya::{Btf, Ebpf};
+
+use crate::kernel::tracer;
+
+pub struct OwnerSearch {
+    sockets: Vec<u64>,
+    link: Option<BtfTracePointLink>,
+    reviewed: Instant,
+}
+
+impl OwnerSearch {
+    /// This needs privileges. Attaching the loaded program later does not.
+    pub fn load(ebpf: &mut Ebpf, btf: &Btf) -> Result<Self> {
+        tracer(ebpf, PROGRAM)?
+            .load(TRACEPOINT, btf)
+            .with_context(|| format!("cannot load the program for {TRACEPOINT}"))?;
+        Ok(Self { sockets: Vec::new(), link: None, reviewed: Instant::now() })
+    }
+
+    pub fn seek(&mut self, ebpf: &mut Ebpf, socket: u64) -> Result<()> {
+        self.sockets.push(socket);
+        if self.link.is_none() {
+            let program = tracer(ebpf, PROGRAM)?;
+            let link = program.attach().with_context(|| format!("cannot attach to {TRACEPOINT}"))?;
+            self.link = Some(program.take_link(link)?);
+        }
+        Ok(())
+    }
+
+    /// Call this often. It detaches the program once no socket `is_sought`.
+    pub fn review(&mut self, is_sought: impl Fn(u64) -> bool) {
+        if self.reviewed.elapsed() > REVIEW_EVERY {
+            self.sockets.retain(|socket| is_sought(*socket));
+            self.link.take_if(|_| self.sockets.is_empty());
+            self.reviewed = Instant::now();
+        }
+    }
+}
+
+const PROGRAM: &str = "owner_reads";
+const TRACEPOINT: &str = "tcp_rcv_space_adjust";
+/// A review takes one system call for each socket.
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
