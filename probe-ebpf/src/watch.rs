@@ -15,22 +15,58 @@ pub fn slot(address: Address) -> u32 {
     (a ^ b ^ c ^ d).wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())
 }
 
-/// Fixed when the programs load. A zero turns a filter off.
+/// Fixed when the programs load.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Settings {
-    pub cgroup: u64,
+    pub scopes: [Scope; MAX_WATCHES],
     /// The agent's own pid namespace, in which process ids are given.
     pub pid_namespace_device: u64,
     pub pid_namespace_inode: u64,
+    /// How many of the scopes are in use.
+    pub watches: u32,
+    pub own_pid: u32,
+    /// The agent's pid namespace is the host's, so it can name every process.
+    pub sees_all_pids: u32,
+    pub padding: u32,
+    pub offsets: Offsets,
+}
+
+/// Which of its peer's connections one watch wants. A zero turns a filter off.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Scope {
+    pub cgroup: u64,
     pub net_namespace: u32,
     pub pid: u32,
-    pub own_pid: u32,
-    /// In network byte order.
-    pub port: u16,
-    /// The agent's pid namespace is the host's, so it can name every process.
-    pub sees_all_pids: u16,
-    pub offsets: Offsets,
+    /// Two bytes in network order.
+    pub port: u32,
+    pub padding: u32,
+}
+
+/// An address of one watch's peer.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct PeerKey {
+    pub address: Address,
+    pub watch: u32,
+}
+
+/// A socket of one watch. Several watches can have the same socket, each with a [`Connection`] of its own.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SocketKey {
+    /// The socket's cookie.
+    pub socket: u64,
+    pub watch: u32,
+    padding: u32,
+}
+
+impl SocketKey {
+    #[inline(always)]
+    pub fn new(socket: u64, watch: u32) -> Self {
+        Self { socket, watch, padding: 0 }
+    }
 }
 
 /// Where fields lie in the running kernel's structs.
@@ -76,7 +112,7 @@ pub struct Connection {
 /// How far the search for a connection's process has come.
 pub mod owner {
     pub const UNKNOWN: u32 = 0;
-    /// The agent has been asked to find it, by a ring entry that holds the socket's cookie alone.
+    /// The agent has been asked to find it, by a ring entry that holds a [`SocketKey`](super::SocketKey) alone.
     pub const SOUGHT: u32 = 1;
     /// Its id can still be 0, in a pid namespace that the agent cannot see into.
     pub const KNOWN: u32 = 2;
@@ -92,15 +128,18 @@ pub struct WatchEvent {
     pub expected: u32,
     /// The sequence number at which our receive window ends.
     pub window_end: u32,
-    pub padding: u32,
+    pub watch: u32,
     /// `u32::MAX` before the first sample.
     pub min_rtt_us: u32,
     /// The socket's pending error number.
     pub error: u32,
 }
 
-pub const MAX_CONNECTIONS: u32 = 32_768;
-pub const MAX_ADDRESSES: u32 = 1024;
+/// The verifier walks each program once for each watch, which slows the start.
+pub const MAX_WATCHES: usize = 8;
+pub const CONNECTIONS_PER_WATCH: u32 = 32_768;
+pub const ADDRESSES_PER_WATCH: u32 = 1024;
 /// A peer has a few addresses, so about one other address in a thousand shares a slot with them.
 pub const SLOTS: u32 = 4096;
+/// For each watch.
 pub const RING_BYTES: u32 = 2 << 20;

@@ -26,9 +26,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<bool> {
-    let mut watcher = Watcher::attach(&args.filter)?;
+    let mut watcher = Watcher::attach(&[&args.filter])?;
     privileges::drop_all(true, || true)?;
-    let addresses: Vec<String> = watcher.resolve()?.iter().map(ToString::to_string).collect();
+    let addresses: Vec<String> = watcher.resolve(0)?.iter().map(ToString::to_string).collect();
     watcher.follow_dns()?;
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<bool> {
 
     let mut table = (!args.json).then(Table::start).transpose()?;
     let mut show = |finished: &[Line], watcher: Option<&Watcher>| match &mut table {
-        Some(table) => anyhow::Ok(table.update(finished, watcher.map(|watcher| &watcher.tracker))?),
+        Some(table) => anyhow::Ok(table.update(finished, watcher.map(|watcher| &watcher.trackers[0]))?),
         None => finished
             .iter()
             .try_for_each(|line| Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(line)?)?)),
@@ -47,8 +47,8 @@ pub fn run(args: &Args) -> Result<bool> {
     while !stop.load(Ordering::Relaxed)
         && args.duration.is_none_or(|Period(duration)| started.elapsed() < duration)
     {
-        show(&watcher.turn().finished, Some(&watcher))?;
+        show(&watcher.turn()[0].finished, Some(&watcher))?;
     }
-    show(&watcher.stop().finished, None)?;
+    show(&watcher.stop()[0].finished, None)?;
     Ok(true)
 }

@@ -1,6 +1,7 @@
 //! `[[watch]]`.
 
 use anyhow::Result;
+use probe_ebpf::watch::MAX_WATCHES;
 
 use super::reader::{Table, Value};
 use crate::watch::{Filter, cgroup_id};
@@ -39,6 +40,3 @@ pub fn all(tables: &[Table]) -> Result<Vec<Watch>> {
     }
     Ok(watches)
 }
-
-/// Each has programs of its own, which every TCP segment on the host passes through.
-const MAX_WATCHES: usize = 8;

@@ -27,15 +27,13 @@ use crate::kernel::{Attached, Kernel, privileges};
 use crate::metrics::{AgentMetrics, RelayMetrics, WatchMetrics};
 use crate::store::writer::Writer;
 use crate::store::{self, Store};
-use crate::watch::Watcher;
+use crate::watch::{Filter, Watcher};
 
 pub fn run(path: &Path, config: Config) -> Result<()> {
     let fixed = config.fixed.clone();
     let attached = attach(fixed.kernel)?;
-    let attach_watch =
-        |name: &str, filter| Watcher::attach(filter).with_context(|| format!("cannot watch {name}"));
-    let watchers: Vec<Watcher> =
-        fixed.watches.iter().map(|watch| attach_watch(&watch.name, &watch.filter)).collect::<Result<_>>()?;
+    let filters: Vec<&Filter> = fixed.watches.iter().map(|watch| &watch.filter).collect();
+    let watcher = (!filters.is_empty()).then(|| Watcher::attach(&filters)).transpose()?;
     let (store, _lock) = open_store(&fixed.data_dir)?;
     let listener =
         TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
@@ -48,9 +46,9 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
 
     let mut registry = Registry::default();
     let (relays, own) = (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry));
-    let watched = Arc::new(WatchMetrics::new(&mut registry));
-    for (watch, watcher) in fixed.watches.iter().zip(watchers) {
-        keep_watching(watch.name.clone(), watcher, watched.clone())?;
+    let watched = WatchMetrics::new(&mut registry);
+    if let Some(watcher) = watcher {
+        keep_watching(fixed.watches.iter().map(|watch| watch.name.clone()).collect(), watcher, watched)?;
     }
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
@@ -126,20 +124,23 @@ fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
 }
 
 /// A peer that does not resolve yet is no reason not to start: it is tried again.
-fn keep_watching(name: String, mut watcher: Watcher, metrics: Arc<WatchMetrics>) -> Result<()> {
-    metrics.declare(&name);
-    if let Err(error) = watcher.resolve() {
-        tracing::warn!(
-            watch = name,
-            error = format!("{error:#}"),
-            "nothing is watched until the peer resolves"
-        );
+fn keep_watching(names: Vec<String>, mut watcher: Watcher, metrics: WatchMetrics) -> Result<()> {
+    for (watch, name) in names.iter().enumerate() {
+        metrics.declare(name);
+        if let Err(error) = watcher.resolve(watch) {
+            tracing::warn!(
+                watch = name,
+                error = format!("{error:#}"),
+                "nothing is watched until the peer resolves"
+            );
+        }
     }
     watcher.follow_dns()?;
     std::thread::Builder::new().name("watch".into()).spawn(move || {
         loop {
-            let news = watcher.turn();
-            metrics.observe(&name, &news, watcher.tracker.open_count());
+            for (watch, news) in watcher.turn().iter().enumerate() {
+                metrics.observe(&names[watch], news, watcher.trackers[watch].open_count());
+            }
         }
     })?;
     Ok(())

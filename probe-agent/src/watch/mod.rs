@@ -1,5 +1,9 @@
-//! Watches other processes' connections to one peer.
+//! Watches other processes' connections to some peers.
+//!
+//! All watches share one set of programs, because each program on a tracepoint slows every TCP segment on the host.
 
+mod addresses;
+mod filter;
 mod offsets;
 mod owners;
 mod peer;
@@ -7,138 +11,135 @@ mod tracker;
 
 use std::net::IpAddr;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, RingBuf};
 use aya::{Btf, Ebpf, EbpfLoader};
-use probe_ebpf::watch::{Connection, Settings, WatchEvent, owner};
+use probe_ebpf::watch::{
+    ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, Connection, RING_BYTES, Settings, SocketKey, WatchEvent,
+    owner,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use self::addresses::Addresses;
+pub use self::filter::{Filter, cgroup_id};
 use self::owners::OwnerSearch;
-use self::peer::Addresses;
-pub use self::peer::Peer;
+use self::peer::Peer;
 pub use self::tracker::{Line, News, Tracker};
 use crate::kernel;
 
-#[derive(Clone, PartialEq, clap::Args)]
-pub struct Filter {
-    /// The relay. The port is 443 unless one is given
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub peer: Peer,
-    /// Only this process
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
-    pub pid: Option<u32>,
-    /// Only processes in or under this cgroup, such as /sys/fs/cgroup/system.slice/app.service
-    #[arg(long, value_name = "PATH")]
-    pub cgroup: Option<PathBuf>,
-    /// Every network namespace, containers included, rather than the agent's own
-    #[arg(long)]
-    pub all_namespaces: bool,
-}
-
-/// The programs detach when this is dropped.
+/// A watch is known by its place among the filters. The programs detach when this is dropped.
 pub struct Watcher {
-    pub tracker: Tracker,
+    pub trackers: Vec<Tracker>,
+    peers: Vec<Peer>,
     ebpf: Ebpf,
-    peer: Peer,
     ring: RingBuf<MapData>,
-    connections: HashMap<MapData, u64, [u8; size_of::<Connection>()]>,
+    connections: Connections,
     addresses: Addresses,
     owners: OwnerSearch,
-    resolved: Option<Receiver<Vec<IpAddr>>>,
+    resolved: Option<Receiver<(usize, Vec<IpAddr>)>>,
     swept: Instant,
 }
 
+struct Connections(HashMap<MapData, [u8; size_of::<SocketKey>()], [u8; size_of::<Connection>()]>);
+
 impl Watcher {
-    /// This needs privileges, and starts no thread. Nothing is seen until the peer has an address.
-    pub fn attach(filter: &Filter) -> Result<Self> {
-        let settings = settings(filter)?;
+    /// This needs privileges, and starts no thread. Nothing is seen until a peer has an address.
+    pub fn attach(filters: &[&Filter]) -> Result<Self> {
+        let settings = filter::settings(filters)?;
         let (mut ebpf, owners) = kernel::naming_the_fix(|| load(&settings))?;
         kernel::release_memory();
         let mut map = |name: &str| ebpf.take_map(name).with_context(|| format!("no {name} map"));
-        let (ring, connections) = (map("EVENTS")?.try_into()?, map("CONNECTIONS")?.try_into()?);
-        let addresses = Addresses::new(map("ADDRESSES")?.try_into()?, map("SLOTS_IN_USE")?.try_into()?);
-        let (tracker, peer) = (Tracker::new(filter.peer.port), filter.peer.clone());
         Ok(Self {
-            tracker,
+            trackers: filters.iter().map(|filter| Tracker::new(filter.peer.port)).collect(),
+            peers: filters.iter().map(|filter| filter.peer.clone()).collect(),
+            ring: map("EVENTS")?.try_into()?,
+            connections: Connections(map("CONNECTIONS")?.try_into()?),
+            addresses: Addresses::new(map("ADDRESSES")?, map("SLOTS_IN_USE")?)?,
             ebpf,
-            peer,
-            ring,
-            connections,
-            addresses,
             owners,
             resolved: None,
             swept: Instant::now(),
         })
     }
 
-    pub fn resolve(&mut self) -> Result<Vec<IpAddr>> {
-        self.peer.resolve().inspect(|found| self.addresses.add(found))
+    pub fn resolve(&mut self, watch: usize) -> Result<Vec<IpAddr>> {
+        self.peers[watch].resolve().inspect(|found| self.addresses.add(watch, found))
     }
 
-    /// Keeps resolving the peer, on a thread of its own.
+    /// Keeps resolving each peer, on a thread of its own.
     pub fn follow_dns(&mut self) -> Result<()> {
-        let ((found, resolved), peer) = (channel(), self.peer.clone());
+        let (found, resolved) = channel();
         self.resolved = Some(resolved);
-        std::thread::Builder::new().name("watch-dns".into()).spawn(move || {
-            while found.send(peer.resolve().unwrap_or_default()).is_ok() {
-                std::thread::sleep(RESOLVE_EVERY);
-            }
-        })?;
+        for (watch, peer) in self.peers.iter().cloned().enumerate() {
+            let found = found.clone();
+            std::thread::Builder::new().name("watch-dns".into()).spawn(move || {
+                while found.send((watch, peer.resolve().unwrap_or_default())).is_ok() {
+                    std::thread::sleep(RESOLVE_EVERY);
+                }
+            })?;
+        }
         Ok(())
     }
 
-    /// Waits a moment, or less if the ring fills, and takes in what has happened.
-    pub fn turn(&mut self) -> News {
+    /// Waits a moment, or less if the kernel calls, and takes in what has happened to each watch.
+    pub fn turn(&mut self) -> Vec<News> {
         // A ring with anything in it polls as ready, so a busy one needs this pause for us to sleep at all.
         std::thread::sleep(LEAST_TURN);
         let _ = poll(
             &mut [PollFd::from_borrowed_fd(self.ring.as_fd(), PollFlags::IN)],
             Timespec::try_from(LONGEST_TURN).ok().as_ref(),
         );
-        self.resolved.iter().flat_map(Receiver::try_iter).for_each(|found| self.addresses.add(&found));
-
-        let live = |socket: u64| {
-            let connection: Connection =
-                bytemuck::pod_read_unaligned(&self.connections.get(&socket, 0).ok()?);
-            Some(connection).filter(|connection| connection.is_muted == 0)
-        };
-        self.owners.review(|socket| live(socket).is_some_and(|connection| connection.owner != owner::KNOWN));
-
-        // A connection whose last event was lost would stay for ever. The kernel is asked first and the ring read after,
-        // so that one which has only just ended is still reported with its end.
-        let is_over = |socket: &u64| live(*socket).is_none();
-        let is_due = self.swept.elapsed() > SWEEP_EVERY;
-        let over: Vec<u64> =
-            if is_due { self.tracker.sockets().into_iter().filter(is_over).collect() } else { Vec::new() };
-        self.drain();
-        over.into_iter().for_each(|socket| self.tracker.finish(socket, None));
-        if is_due {
-            self.addresses.expire(|address| self.tracker.uses(address));
-            self.swept = Instant::now();
+        for (watch, found) in self.resolved.iter().flat_map(Receiver::try_iter) {
+            self.addresses.add(watch, &found);
         }
-        self.tracker.take_news()
+        if self.swept.elapsed() > SWEEP_EVERY {
+            self.sweep();
+        }
+        self.drain();
+        self.owners.review(|key| self.connections.live(key).is_some_and(|live| live.owner != owner::KNOWN));
+        self.trackers.iter_mut().map(Tracker::take_news).collect()
     }
 
     /// Reports the connections that are still open.
-    pub fn stop(mut self) -> News {
+    pub fn stop(mut self) -> Vec<News> {
         self.drain();
-        self.tracker.sockets().into_iter().for_each(|socket| self.tracker.finish(socket, None));
-        self.tracker.take_news()
+        self.finish(self.open());
+        self.trackers.iter_mut().map(Tracker::take_news).collect()
+    }
+
+    /// A connection whose last event was lost would stay for ever. The kernel is asked first and the ring read after,
+    /// so that one which has only just ended is still reported with its end.
+    fn sweep(&mut self) {
+        let mut over = self.open();
+        over.retain(|key| self.connections.live(*key).is_none());
+        self.drain();
+        self.finish(over);
+        self.addresses.expire(|peer| self.trackers[peer.watch as usize].uses(&peer.address));
+        self.swept = Instant::now();
+    }
+
+    fn open(&self) -> Vec<SocketKey> {
+        let trackers = self.trackers.iter().zip(0..);
+        trackers
+            .flat_map(|(tracker, watch)| tracker.sockets().map(move |socket| SocketKey::new(socket, watch)))
+            .collect()
+    }
+
+    fn finish(&mut self, keys: Vec<SocketKey>) {
+        keys.into_iter().for_each(|key| self.trackers[key.watch as usize].finish(key.socket, None));
     }
 
     /// Takes at most a ring's worth, so that a flood cannot keep a turn from ending.
     fn drain(&mut self) {
-        for _ in 0..probe_ebpf::watch::RING_BYTES as usize / size_of::<WatchEvent>() {
+        for _ in 0..ring_bytes(self.peers.len() as u32) as usize / size_of::<WatchEvent>() {
             let Some(item) = self.ring.next() else { break };
             if let Ok(event) = bytemuck::try_pod_read_unaligned::<WatchEvent>(&item) {
-                self.tracker.on_event(&event);
-            } else if let Ok(socket) = bytemuck::try_pod_read_unaligned::<u64>(&item)
-                && let Err(error) = self.owners.seek(&mut self.ebpf, socket)
+                self.trackers[event.watch as usize].on_event(&event);
+            } else if let Ok(key) = bytemuck::try_pod_read_unaligned::<SocketKey>(&item)
+                && let Err(error) = self.owners.seek(&mut self.ebpf, key)
             {
                 tracing::warn!(error = format!("{error:#}"), "cannot find the process of an open connection");
             }
@@ -146,45 +147,23 @@ impl Watcher {
     }
 }
 
-fn settings(filter: &Filter) -> Result<Settings> {
-    let namespace =
-        |kind: &str| std::fs::metadata(format!("/proc/thread-self/ns/{kind}")).context("cannot read /proc");
-    let pids = namespace("pid")?;
-    if let Some(pid) = filter.pid {
-        let process = rustix::process::Pid::from_raw(pid as i32).map(rustix::process::test_kill_process);
-        ensure!(
-            process.is_some_and(|found| found != Err(rustix::io::Errno::SRCH)),
-            "no process has the id {pid}"
-        );
+impl Connections {
+    /// `None` if it will have no more events.
+    fn live(&self, key: SocketKey) -> Option<Connection> {
+        let connection: Connection = bytemuck::cast(self.0.get(&bytemuck::cast(key), 0).ok()?);
+        (connection.is_muted == 0).then_some(connection)
     }
-    Ok(Settings {
-        cgroup: filter.cgroup.as_deref().map_or(Ok(0), cgroup_id)?,
-        // The kernel keeps a device's major number above 20 bits of minor.
-        pid_namespace_device: u64::from(rustix::fs::major(pids.dev())) << 20
-            | u64::from(rustix::fs::minor(pids.dev())),
-        pid_namespace_inode: pids.ino(),
-        net_namespace: if filter.all_namespaces { 0 } else { namespace("net")?.ino() as u32 },
-        pid: filter.pid.unwrap_or(0),
-        own_pid: std::process::id(),
-        port: filter.peer.port.to_be(),
-        sees_all_pids: (pids.ino() == HOST_PID_NAMESPACE).into(),
-        offsets: kernel::naming_the_fix(offsets::find)?,
-    })
-}
-
-/// A path may also be given as `/proc/PID/cgroup` shows it.
-pub fn cgroup_id(path: &Path) -> Result<u64> {
-    let candidates =
-        [path.to_owned(), Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path))];
-    let cgroup = candidates.iter().find(|folder| folder.join("cgroup.controllers").exists());
-    Ok(cgroup.with_context(|| format!("{} is not a cgroup v2 folder", path.display()))?.metadata()?.ino())
 }
 
 fn load(settings: &Settings) -> Result<(Ebpf, OwnerSearch)> {
     let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/watch.o");
-    let mut loader = EbpfLoader::new();
-    let mut ebpf =
-        loader.btf(None).override_global("SETTINGS", bytemuck::bytes_of(settings), true).load(object)?;
+    let mut ebpf = EbpfLoader::new()
+        .btf(None)
+        .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
+        .map_max_entries("ADDRESSES", ADDRESSES_PER_WATCH * settings.watches)
+        .map_max_entries("CONNECTIONS", CONNECTIONS_PER_WATCH * settings.watches)
+        .map_max_entries("EVENTS", ring_bytes(settings.watches))
+        .load(object)?;
     let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
     kernel::trace_lifecycle(&mut ebpf, &btf)?;
     let owners = OwnerSearch::load(&mut ebpf, &btf)?;
@@ -192,8 +171,10 @@ fn load(settings: &Settings) -> Result<(Ebpf, OwnerSearch)> {
     Ok((ebpf, owners))
 }
 
-/// A fixed inode number, since Linux 3.8.
-const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+fn ring_bytes(watches: u32) -> u32 {
+    RING_BYTES * watches.next_power_of_two()
+}
+
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 const LEAST_TURN: Duration = Duration::from_millis(10);

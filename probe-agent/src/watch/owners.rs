@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::{Btf, Ebpf};
+use probe_ebpf::watch::SocketKey;
 
 use crate::kernel::tracer;
 
 pub struct OwnerSearch {
-    sockets: Vec<u64>,
+    sockets: Vec<SocketKey>,
     link: Option<BtfTracePointLink>,
     reviewed: Instant,
 }
@@ -25,7 +26,7 @@ impl OwnerSearch {
         Ok(Self { sockets: Vec::new(), link: None, reviewed: Instant::now() })
     }
 
-    pub fn seek(&mut self, ebpf: &mut Ebpf, socket: u64) -> Result<()> {
+    pub fn seek(&mut self, ebpf: &mut Ebpf, socket: SocketKey) -> Result<()> {
         self.sockets.push(socket);
         if self.link.is_none() {
             let program = tracer(ebpf, PROGRAM)?;
@@ -36,7 +37,7 @@ impl OwnerSearch {
     }
 
     /// Call this often. It detaches the program once no socket `is_sought`.
-    pub fn review(&mut self, is_sought: impl Fn(u64) -> bool) {
+    pub fn review(&mut self, is_sought: impl Fn(SocketKey) -> bool) {
         if self.reviewed.elapsed() > REVIEW_EVERY {
             self.sockets.retain(|socket| is_sought(*socket));
             self.link.take_if(|_| self.sockets.is_empty());

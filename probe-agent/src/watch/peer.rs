@@ -1,13 +1,9 @@
-//! The relay whose connections are watched, and its addresses over time.
+//! The relay whose connections are watched.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
 use std::str::FromStr;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
-use aya::maps::{Array, MapData};
-use probe_ebpf::watch::{Address, slot};
 
 use crate::target::endpoint::{self, Hop};
 
@@ -50,44 +46,3 @@ impl Peer {
         Ok(found.map(|address| address.ip()).collect())
     }
 }
-
-/// The addresses that the kernel's filter lets through.
-pub struct Addresses {
-    map: aya::maps::HashMap<MapData, Address, u8>,
-    slots: Array<MapData, u8>,
-    last_seen: HashMap<Address, Instant>,
-}
-
-impl Addresses {
-    pub fn new(map: aya::maps::HashMap<MapData, Address, u8>, slots: Array<MapData, u8>) -> Self {
-        Self { map, slots, last_seen: HashMap::new() }
-    }
-
-    pub fn add(&mut self, found: &[IpAddr]) {
-        for ip in found {
-            let address = match ip {
-                IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
-                IpAddr::V6(ip) => ip.octets(),
-            };
-            match self.map.insert(address, 1, 0).and_then(|()| self.slots.set(slot(address), 1, 0)) {
-                Ok(()) => drop(self.last_seen.insert(address, Instant::now())),
-                Err(error) => tracing::warn!(%error, "cannot watch one more address"),
-            }
-        }
-    }
-
-    /// Drops the addresses that DNS has long stopped giving, unless a connection still uses them.
-    pub fn expire(&mut self, in_use: impl Fn(&Address) -> bool) {
-        let old: Vec<(Address, Instant)> =
-            self.last_seen.extract_if(|address, seen| seen.elapsed() > KEEP && !in_use(address)).collect();
-        for (address, _) in old {
-            let _ = self.map.remove(&address);
-            if self.last_seen.keys().all(|kept| slot(*kept) != slot(address)) {
-                let _ = self.slots.set(slot(address), 0, 0);
-            }
-        }
-    }
-}
-
-/// Clients cache DNS too, and a name can give each resolver a different part of its addresses.
-const KEEP: Duration = Duration::from_secs(600);

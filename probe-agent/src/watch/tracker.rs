@@ -98,8 +98,8 @@ impl Tracker {
     }
 
     /// The sockets that it takes for open.
-    pub fn sockets(&self) -> Vec<u64> {
-        self.open.keys().copied().collect()
+    pub fn sockets(&self) -> impl Iterator<Item = u64> {
+        self.open.keys().copied()
     }
 
     /// With no `end`, how it ended is not known, or it has not.

@@ -1,12 +1,14 @@
-//! The programs that observe other processes' connections to one peer, from the TCP tracepoints alone. They read
+//! The programs that observe other processes' connections to some peers, from the TCP tracepoints alone. They read
 //! headers and never payload, and need Linux 5.12.
 #![no_std]
 #![no_main]
 
+mod connection;
 mod filter;
 mod headers;
 mod options;
 mod runtime;
+mod settings;
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::bpf_ktime_get_ns;
@@ -14,36 +16,35 @@ use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::RingBuf;
 use aya_ebpf::programs::BtfTracePointContext;
 use bytemuck::Zeroable;
-use probe_ebpf::watch::{RING_BYTES, WatchEvent};
+use probe_ebpf::watch::{RING_BYTES, SocketKey, WatchEvent};
 use probe_ebpf::{kind, tcp_state};
 
-use crate::filter::{Watched, forget, offset, read};
+use crate::connection::Watched;
+use crate::settings::{offset, read};
 
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 
 #[btf_tracepoint(function = "tcp_probe")]
 fn arrival(ctx: BtfTracePointContext) -> i32 {
-    if let Some(watched) = Watched::find(ctx.arg(0)) {
+    Watched::each(ctx.arg(0), |watched| {
         report(&watched, kind::SEGMENT, |event| read_segment(watched.sock, ctx.arg(1), event));
-        watched.seek_owner(|| EVENTS.output::<u64>(&watched.cookie, BPF_RB_FORCE_WAKEUP.into()).is_ok());
-    }
+        watched.seek_owner(|| EVENTS.output::<SocketKey>(&watched.key, BPF_RB_FORCE_WAKEUP.into()).is_ok());
+    });
     0
 }
 
 /// It fires as the owner reads, which is how the process of a connection that was already open becomes known.
 #[btf_tracepoint(function = "tcp_rcv_space_adjust")]
 fn owner_reads(ctx: BtfTracePointContext) -> i32 {
-    if let Some(watched) = Watched::known(ctx.arg(0)) {
-        watched.meet_owner();
-    }
+    Watched::each_known(ctx.arg(0), |watched| watched.meet_owner());
     0
 }
 
 #[btf_tracepoint(function = "inet_sock_set_state")]
 fn state_change(ctx: BtfTracePointContext) -> i32 {
     let state = ctx.arg::<i32>(2) as u8;
-    if let Some(watched) = Watched::find(ctx.arg(0)) {
+    Watched::each(ctx.arg(0), |watched| {
         if state == tcp_state::SYN_SENT {
             watched.meet_owner();
         }
@@ -55,9 +56,9 @@ fn state_change(ctx: BtfTracePointContext) -> i32 {
         if !matches!(state, tcp_state::SYN_SENT | tcp_state::ESTABLISHED) {
             watched.mute();
         }
-    }
+    });
     if state == tcp_state::CLOSE {
-        forget(ctx.arg(0));
+        Watched::forget(ctx.arg(0));
     }
     0
 }
@@ -80,9 +81,7 @@ fn reset(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn report_bare(ctx: &BtfTracePointContext, kind: u8) -> i32 {
-    if let Some(watched) = Watched::find(ctx.arg(0)) {
-        report(&watched, kind, |_| Some(()));
-    }
+    Watched::each(ctx.arg(0), |watched| report(&watched, kind, |_| Some(())));
     0
 }
 
@@ -90,10 +89,10 @@ fn report_bare(ctx: &BtfTracePointContext, kind: u8) -> i32 {
 #[inline(always)]
 fn report(watched: &Watched, kind: u8, fill: impl FnOnce(&mut WatchEvent) -> Option<()>) {
     let Some(connection) = watched.next() else { return };
-    let mut event = WatchEvent { connection, ..WatchEvent::zeroed() };
+    let mut event = WatchEvent { connection, watch: watched.key.watch, ..WatchEvent::zeroed() };
     // SAFETY: the helper has no preconditions.
     event.event.at = unsafe { bpf_ktime_get_ns() };
-    (event.event.socket, event.event.kind) = (watched.cookie, kind);
+    (event.event.socket, event.event.kind) = (watched.key.socket, kind);
     event.min_rtt_us = read(watched.sock, offset!(tcp_min_rtt)).unwrap_or(u32::MAX);
     if fill(&mut event).is_some() {
         let filling = EVENTS.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 8);

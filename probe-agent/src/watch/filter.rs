@@ -1,0 +1,81 @@
+//! What a user asks to watch, and the same in the kernel's terms.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::Zeroable;
+use probe_ebpf::watch::{MAX_WATCHES, Scope, Settings};
+
+use super::peer::Peer;
+
+#[derive(Clone, PartialEq, clap::Args)]
+pub struct Filter {
+    /// The relay. The port is 443 unless one is given
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub peer: Peer,
+    /// Only this process
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    pub pid: Option<u32>,
+    /// Only processes in or under this cgroup, such as /sys/fs/cgroup/system.slice/app.service
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<PathBuf>,
+    /// Every network namespace, containers included, rather than the agent's own
+    #[arg(long)]
+    pub all_namespaces: bool,
+}
+
+impl Filter {
+    fn scope(&self) -> Result<Scope> {
+        if let Some(pid) = self.pid {
+            let process = rustix::process::Pid::from_raw(pid as i32).map(rustix::process::test_kill_process);
+            ensure!(
+                process.is_some_and(|found| found != Err(rustix::io::Errno::SRCH)),
+                "no process has the id {pid}"
+            );
+        }
+        Ok(Scope {
+            cgroup: self.cgroup.as_deref().map_or(Ok(0), cgroup_id)?,
+            net_namespace: if self.all_namespaces { 0 } else { own_namespace("net")?.ino() as u32 },
+            pid: self.pid.unwrap_or(0),
+            port: self.peer.port.to_be().into(),
+            padding: 0,
+        })
+    }
+}
+
+pub fn settings(filters: &[&Filter]) -> Result<Settings> {
+    let mut scopes = [Scope::zeroed(); MAX_WATCHES];
+    for (index, filter) in filters.iter().enumerate() {
+        scopes[index] = filter.scope().with_context(|| format!("cannot watch {}", filter.peer))?;
+    }
+    let pids = own_namespace("pid")?;
+    Ok(Settings {
+        scopes,
+        watches: filters.len() as u32,
+        // The kernel keeps a device's major number above 20 bits of minor.
+        pid_namespace_device: u64::from(rustix::fs::major(pids.dev())) << 20
+            | u64::from(rustix::fs::minor(pids.dev())),
+        pid_namespace_inode: pids.ino(),
+        own_pid: std::process::id(),
+        sees_all_pids: (pids.ino() == HOST_PID_NAMESPACE).into(),
+        padding: 0,
+        offsets: crate::kernel::naming_the_fix(super::offsets::find)?,
+    })
+}
+
+/// A path may also be given as `/proc/PID/cgroup` shows it.
+pub fn cgroup_id(path: &Path) -> Result<u64> {
+    let candidates =
+        [path.to_owned(), Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path))];
+    let cgroup = candidates.iter().find(|folder| folder.join("cgroup.controllers").exists());
+    Ok(cgroup.with_context(|| format!("{} is not a cgroup v2 folder", path.display()))?.metadata()?.ino())
+}
+
+fn own_namespace(kind: &str) -> Result<Metadata> {
+    std::fs::metadata(format!("/proc/thread-self/ns/{kind}")).context("cannot read /proc")
+}
+
+/// A fixed inode number, since Linux 3.8.
+const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
