@@ -428,3 +428,31 @@ fn eight_watches_share_one_program_and_each_counts_its_own_connections() {
         assert_eq!(of("relay_watch_lost_kernel_events_total"), Some(0.0), "{name}");
     }
 }
+
+#[test]
+fn a_cgroup_is_followed_when_its_service_restarts() {
+    let rig = Rig::new(Setup::default(), |answer| answer.paced(ms(100)));
+    std::fs::create_dir(rig.path("cgroups")).unwrap();
+    let group = format!("cgroups/probe-agent-test-{}", std::process::id());
+    // The agent is stopped while the cgroup is made anew, so the client connects before it can know.
+    let script = format!(
+        "mount -t cgroup2 none cgroups && mkdir {group} || exit
+         {AGENT} watch --json --peer {peer} --cgroup {group} 2>log & agent=$!
+         until grep -q Watching log; do sleep 0.1; done
+         kill -STOP $agent; rmdir {group}; mkdir {group}
+         \"$@\" >outsider & outsider=$!
+         sh -c 'echo $$ >{group}/cgroup.procs; exec \"$@\"' sh \"$@\" >insider & insider=$!
+         until [ -s insider ]; do sleep 0.1; done
+         kill -CONT $agent; wait $insider $outsider; kill -INT $agent; wait $agent
+         rmdir {group}; echo $insider >pid",
+        peer = rig.lab.address
+    );
+    let client = curl(&rig, &rig.lab.url());
+    let mut command = rig.command("unshare");
+    let lines = rig
+        .run(command.args(["--mount", "sh", "-c", &script, "sh", "curl"]).args(client.get_args()))
+        .records();
+    let insider: u32 = std::fs::read_to_string(rig.path("pid")).unwrap().trim().parse().unwrap();
+    assert_eq!(lines.len(), 1);
+    lines[0].is("pid", insider).null(&["timing_ms.connect"]).is("tcp.lost_events", 0);
+}

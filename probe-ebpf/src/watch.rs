@@ -36,12 +36,12 @@ pub struct Settings {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Scope {
-    pub cgroup: u64,
     pub net_namespace: u32,
     pub pid: u32,
-    /// Two bytes in network order.
-    pub port: u32,
-    pub padding: u32,
+    /// The cgroup's id can change, so it is in a map.
+    pub has_cgroup: u16,
+    /// In network byte order.
+    pub port: u16,
 }
 
 /// An address of one watch's peer.
@@ -103,10 +103,19 @@ pub struct Connection {
     pub pid: u32,
     /// How many events it has had before this one, delivered or not.
     pub serial: u32,
-    /// A filter has ruled it out, or its end has been reported.
-    pub is_muted: u32,
+    /// A filter on processes has ruled it out.
+    pub is_unwanted: u16,
+    /// Its end has been reported.
+    pub has_ended: u16,
     /// One of [`owner`].
     pub owner: u32,
+}
+
+impl Connection {
+    #[inline(always)]
+    pub fn is_muted(&self) -> bool {
+        self.is_unwanted != 0 || self.has_ended != 0
+    }
 }
 
 /// How far the search for a connection's process has come.

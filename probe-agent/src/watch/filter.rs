@@ -2,12 +2,13 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
 use probe_ebpf::watch::{MAX_WATCHES, Scope, Settings};
 
+use super::cgroups::cgroup_id;
 use super::peer::Peer;
 
 #[derive(Clone, PartialEq, clap::Args)]
@@ -36,11 +37,10 @@ impl Filter {
             );
         }
         Ok(Scope {
-            cgroup: self.cgroup.as_deref().map_or(Ok(0), cgroup_id)?,
+            has_cgroup: self.cgroup.as_deref().map(cgroup_id).transpose()?.is_some().into(),
             net_namespace: if self.all_namespaces { 0 } else { own_namespace("net")?.ino() as u32 },
             pid: self.pid.unwrap_or(0),
-            port: self.peer.port.to_be().into(),
-            padding: 0,
+            port: self.peer.port.to_be(),
         })
     }
 }
@@ -63,14 +63,6 @@ pub fn settings(filters: &[&Filter]) -> Result<Settings> {
         padding: 0,
         offsets: crate::kernel::naming_the_fix(super::offsets::find)?,
     })
-}
-
-/// A path may also be given as `/proc/PID/cgroup` shows it.
-pub fn cgroup_id(path: &Path) -> Result<u64> {
-    let candidates =
-        [path.to_owned(), Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path))];
-    let cgroup = candidates.iter().find(|folder| folder.join("cgroup.controllers").exists());
-    Ok(cgroup.with_context(|| format!("{} is not a cgroup v2 folder", path.display()))?.metadata()?.ino())
 }
 
 fn own_namespace(kind: &str) -> Result<Metadata> {

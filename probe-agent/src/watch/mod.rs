@@ -3,6 +3,8 @@
 //! All watches share one set of programs, because each program on a tracepoint slows every TCP segment on the host.
 
 mod addresses;
+mod cgroups;
+mod connections;
 mod filter;
 mod offsets;
 mod owners;
@@ -15,16 +17,18 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData, RingBuf};
+use aya::maps::{MapData, RingBuf};
 use aya::{Btf, Ebpf, EbpfLoader};
 use probe_ebpf::watch::{
-    ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, Connection, RING_BYTES, Settings, SocketKey, WatchEvent,
-    owner,
+    ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, RING_BYTES, Settings, SocketKey, WatchEvent, owner,
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::addresses::Addresses;
-pub use self::filter::{Filter, cgroup_id};
+use self::cgroups::Cgroups;
+pub use self::cgroups::cgroup_id;
+use self::connections::Connections;
+pub use self::filter::Filter;
 use self::owners::OwnerSearch;
 use self::peer::Peer;
 pub use self::tracker::{Line, News, Tracker};
@@ -38,12 +42,12 @@ pub struct Watcher {
     ring: RingBuf<MapData>,
     connections: Connections,
     addresses: Addresses,
+    cgroups: Cgroups,
     owners: OwnerSearch,
     resolved: Option<Receiver<(usize, Vec<IpAddr>)>>,
+    reviewed: Instant,
     swept: Instant,
 }
-
-struct Connections(HashMap<MapData, [u8; size_of::<SocketKey>()], [u8; size_of::<Connection>()]>);
 
 impl Watcher {
     /// This needs privileges, and starts no thread. Nothing is seen until a peer has an address.
@@ -56,11 +60,13 @@ impl Watcher {
             trackers: filters.iter().map(|filter| Tracker::new(filter.peer.port)).collect(),
             peers: filters.iter().map(|filter| filter.peer.clone()).collect(),
             ring: map("EVENTS")?.try_into()?,
-            connections: Connections(map("CONNECTIONS")?.try_into()?),
+            connections: Connections::new(map("CONNECTIONS")?)?,
+            cgroups: Cgroups::new(map("CGROUPS")?, filters)?,
             addresses: Addresses::new(map("ADDRESSES")?, map("SLOTS_IN_USE")?)?,
             ebpf,
             owners,
             resolved: None,
+            reviewed: Instant::now(),
             swept: Instant::now(),
         })
     }
@@ -99,7 +105,9 @@ impl Watcher {
             self.sweep();
         }
         self.drain();
-        self.owners.review(|key| self.connections.live(key).is_some_and(|live| live.owner != owner::KNOWN));
+        if self.reviewed.elapsed() > REVIEW_EVERY {
+            self.review();
+        }
         self.trackers.iter_mut().map(Tracker::take_news).collect()
     }
 
@@ -108,6 +116,12 @@ impl Watcher {
         self.drain();
         self.finish(self.open());
         self.trackers.iter_mut().map(Tracker::take_news).collect()
+    }
+
+    fn review(&mut self) {
+        self.cgroups.refresh().into_iter().for_each(|watch| self.connections.reconsider(watch));
+        self.owners.retain(|key| self.connections.live(key).is_some_and(|live| live.owner != owner::KNOWN));
+        self.reviewed = Instant::now();
     }
 
     /// A connection whose last event was lost would stay for ever. The kernel is asked first and the ring read after,
@@ -147,14 +161,6 @@ impl Watcher {
     }
 }
 
-impl Connections {
-    /// `None` if it will have no more events.
-    fn live(&self, key: SocketKey) -> Option<Connection> {
-        let connection: Connection = bytemuck::cast(self.0.get(&bytemuck::cast(key), 0).ok()?);
-        (connection.is_muted == 0).then_some(connection)
-    }
-}
-
 fn load(settings: &Settings) -> Result<(Ebpf, OwnerSearch)> {
     let object = aya::include_bytes_aligned!("../../../probe-ebpf/objects/watch.o");
     let mut ebpf = EbpfLoader::new()
@@ -176,6 +182,8 @@ fn ring_bytes(watches: u32) -> u32 {
 }
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
+/// A review takes a system call for each cgroup, and for each socket whose owner is sought.
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 const LEAST_TURN: Duration = Duration::from_millis(10);
 const LONGEST_TURN: Duration = Duration::from_millis(200);

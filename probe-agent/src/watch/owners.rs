@@ -2,8 +2,6 @@
 //!
 //! The program that does so runs for every TCP read on the host, so it is attached only while an owner is sought.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Context, Result};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::{Btf, Ebpf};
@@ -14,7 +12,6 @@ use crate::kernel::tracer;
 pub struct OwnerSearch {
     sockets: Vec<SocketKey>,
     link: Option<BtfTracePointLink>,
-    reviewed: Instant,
 }
 
 impl OwnerSearch {
@@ -23,7 +20,7 @@ impl OwnerSearch {
         tracer(ebpf, PROGRAM)?
             .load(TRACEPOINT, btf)
             .with_context(|| format!("cannot load the program for {TRACEPOINT}"))?;
-        Ok(Self { sockets: Vec::new(), link: None, reviewed: Instant::now() })
+        Ok(Self { sockets: Vec::new(), link: None })
     }
 
     pub fn seek(&mut self, ebpf: &mut Ebpf, socket: SocketKey) -> Result<()> {
@@ -36,17 +33,12 @@ impl OwnerSearch {
         Ok(())
     }
 
-    /// Call this often. It detaches the program once no socket `is_sought`.
-    pub fn review(&mut self, is_sought: impl Fn(SocketKey) -> bool) {
-        if self.reviewed.elapsed() > REVIEW_EVERY {
-            self.sockets.retain(|socket| is_sought(*socket));
-            self.link.take_if(|_| self.sockets.is_empty());
-            self.reviewed = Instant::now();
-        }
+    /// Detaches the program once no socket `is_sought`.
+    pub fn retain(&mut self, is_sought: impl Fn(SocketKey) -> bool) {
+        self.sockets.retain(|socket| is_sought(*socket));
+        self.link.take_if(|_| self.sockets.is_empty());
     }
 }
 
 const PROGRAM: &str = "owner_reads";
 const TRACEPOINT: &str = "tcp_rcv_space_adjust";
-/// A review takes one system call for each socket.
-const REVIEW_EVERY: Duration = Duration::from_secs(1);

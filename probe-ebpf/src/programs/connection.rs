@@ -6,15 +6,19 @@ use aya_ebpf::helpers::{
     bpf_get_ns_current_pid_tgid, bpf_get_socket_cookie,
 };
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
+use aya_ebpf::maps::{Array, HashMap};
 use bytemuck::Zeroable;
-use probe_ebpf::watch::{CONNECTIONS_PER_WATCH, Connection, SocketKey, owner};
+use probe_ebpf::watch::{CONNECTIONS_PER_WATCH, Connection, MAX_WATCHES, SocketKey, owner};
 
 use crate::filter::{each_watch, each_watch_of_port};
 use crate::settings::{scope, setting};
 
 #[map]
 static CONNECTIONS: HashMap<SocketKey, Connection> = HashMap::with_max_entries(CONNECTIONS_PER_WATCH, 0);
+
+/// The id of each watch's cgroup.
+#[map]
+static CGROUPS: Array<u64> = Array::with_max_entries(MAX_WATCHES as u32, 0);
 
 /// A socket as one watch sees it.
 pub struct Watched {
@@ -52,10 +56,10 @@ impl Watched {
     /// The connection as its next event shows it. `None` if it has none to give.
     #[inline(always)]
     pub fn next(&self) -> Option<Connection> {
-        let is_narrowed: bool = scope!(self.key.watch, pid) != 0 || scope!(self.key.watch, cgroup) != 0;
+        let is_narrowed: bool = scope!(self.key.watch, pid) != 0 || scope!(self.key.watch, has_cgroup) != 0;
         self.change(|connection| {
             // Until its owner shows, nothing tells whether a connection passes a filter on processes.
-            if (is_narrowed && connection.owner != owner::KNOWN) || connection.is_muted != 0 {
+            if (is_narrowed && connection.owner != owner::KNOWN) || connection.is_muted() {
                 return None;
             }
             let shown = *connection;
@@ -81,14 +85,14 @@ impl Watched {
             if connection.owner != owner::KNOWN {
                 (connection.pid, connection.owner) = (current_pid(), owner::KNOWN);
                 connection.process = bpf_get_current_comm().unwrap_or_default();
-                connection.is_muted |= u32::from(!is_wanted(connection.pid, self.key.watch));
+                connection.is_unwanted = u16::from(!is_wanted(connection.pid, self.key.watch));
             }
         });
     }
 
     #[inline(always)]
-    pub fn mute(&self) {
-        self.change(|connection| connection.is_muted = 1);
+    pub fn end(&self) {
+        self.change(|connection| connection.has_ended = 1);
     }
 
     #[inline(always)]
@@ -124,12 +128,12 @@ fn current_pid() -> u32 {
 /// Whether the current task, whose process has this id, passes a watch's filter on processes.
 #[inline(always)]
 fn is_wanted(pid: u32, watch: u32) -> bool {
-    let (only_pid, only_cgroup) = (scope!(watch, pid), scope!(watch, cgroup));
+    let (only_pid, only_cgroup) = (scope!(watch, pid), CGROUPS.get(watch).copied().filter(|id| *id != 0));
     // SAFETY: the helper has no preconditions.
-    let is_at = |level: i32| unsafe { bpf_get_current_ancestor_cgroup_id(level) } == only_cgroup;
+    let is_at = |level: i32| Some(unsafe { bpf_get_current_ancestor_cgroup_id(level) }) == only_cgroup;
     pid != setting!(own_pid)
         && (only_pid == 0 || pid == only_pid)
-        && (only_cgroup == 0 || (0..DEEPEST_CGROUP).any(is_at))
+        && (scope!(watch, has_cgroup) == 0 || (0..DEEPEST_CGROUP).any(is_at))
 }
 
 /// Kubernetes nests about six deep.

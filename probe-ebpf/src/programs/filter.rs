@@ -31,7 +31,7 @@ pub fn each_watch(sock: *const u8, then: impl Fn(PeerKey)) {
 #[inline(always)]
 pub fn each_watch_of_port(sock: *const u8, then: impl Fn(u32)) {
     let port: u16 = field(sock, offset!(sock_port));
-    (0..setting!(watches)).filter(|watch| scope!(*watch, port) == u32::from(port)).for_each(then);
+    (0..setting!(watches)).filter(|watch| scope!(*watch, port) == port).for_each(then);
 }
 
 #[inline(always)]

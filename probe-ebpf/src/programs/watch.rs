@@ -54,7 +54,7 @@ fn state_change(ctx: BtfTracePointContext) -> i32 {
             Some(())
         });
         if !matches!(state, tcp_state::SYN_SENT | tcp_state::ESTABLISHED) {
-            watched.mute();
+            watched.end();
         }
     });
     if state == tcp_state::CLOSE {
