@@ -2,6 +2,7 @@
 
 use probe_core::stats::median;
 use probe_lab::{Answer, Conditions, Lab, Server, Setup, ms};
+use serde_json::Value;
 
 use crate::support::capture::{even_relay, gap_error};
 use crate::support::{Record, Rig, Turn, sdk_streams};
@@ -43,18 +44,20 @@ pub fn resting() {
         let typical = |records: &[Record], path: &str| {
             median(records.iter().map(|record| record.number(path))).unwrap()
         };
-        let waits = resting
-            .iter()
-            .map(|record| record.number("frames.200.read_ms") - record.number("frames.200.arrived_ms"));
+        let of_frames = |part: fn(&Value) -> Option<f64>| {
+            let frames = resting.iter().flat_map(|record| record["frames"].as_array().unwrap());
+            median(frames.filter(|frame| frame["kind"] == "text").map(|frame| part(frame).unwrap())).unwrap()
+        };
+        let wait = of_frames(|frame| Some(frame["read_ms"].as_f64()? - frame["arrived_ms"].as_f64()?));
         let verdicts = |records: &[Record]| {
             records.iter().filter(|record| record["buffered"] == true).count() as f64 / records.len() as f64
         };
 
         println!("100 frames a second, Nagle {}, RTT {} ms:", if nagle { "on" } else { "off" }, 2 * delay_ms);
-        figure("  a frame's wait to be read while resting, median", median(waits).unwrap(), "ms", Goal::None);
+        figure("  a frame's wait to be read while resting, median", wait, "ms", Goal::None);
         figure(
             "  the part of it that counts as local",
-            typical(&resting, "frames.200.local_ms"),
+            of_frames(|frame| frame["local_ms"].as_f64()),
             "ms",
             Goal::AtMost(0.5),
         );

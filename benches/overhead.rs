@@ -1,11 +1,14 @@
 //! What other programs' TCP traffic pays while the agent is attached.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::time::{Duration, Instant};
+use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::Instant;
 
-use probe_core::stats::sorted;
-use probe_lab::ms;
+use probe_core::stats::{median, sorted};
+use probe_ebpf::watch::MAX_WATCHES;
+use probe_lab::{Namespace, ms};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::support::agent::{Agent, config};
 use crate::support::{Rig, quick};
@@ -13,20 +16,33 @@ use crate::usage::{count_ebpf_time, programs};
 use crate::{Goal, figure};
 
 pub fn run() {
+    // With the traffic and the link on one core, no hook's time can hide in a wait for another.
+    let (all_cores, mut one_core) = (sched_getaffinity(None).unwrap(), CpuSet::new());
+    one_core.set(sched_getcpu());
+    sched_setaffinity(None, &one_core).unwrap();
+
     let rig = Rig::new(quick(), |answer| answer.paced(ms(2)));
+    let link = Path { name: "the lab's link", server: &rig.lab.server, address: rig.lab.address.ip() };
+    let loopback = Path { name: "loopback", server: &rig.lab.client, address: Ipv4Addr::LOCALHOST.into() };
     let idle = config(&rig, "", "interval = '1000d'", &["a"]);
-    throughput_lost(&rig, "`run`", &idle, 1.0);
-    // The worst case for the filter: the unrelated traffic has the watched port.
-    let watch = format!("[[watch]]\npeer = '198.18.0.1:{PORT}'\n");
-    throughput_lost(&rig, "`run` with a watch", &watch, 2.0);
+    // The worst case for the filter: as many watches as there can be, and all on the unrelated traffic's port.
+    let watch: String =
+        (0..MAX_WATCHES).map(|index| format!("[[watch]]\npeer = '198.18.9.{index}:{PORT}'\n")).collect();
+    for path in [&link, &loopback] {
+        throughput_lost(&rig, path, "`run`", || Agent::start(&rig, &idle), Goal::AtMost(1.0));
+        throughput_lost(&rig, path, "watches", || Agent::start(&rig, &watch), Goal::AtMost(2.0));
+    }
+    throughput_lost(&rig, &loopback, "an empty program", empty_program, Goal::None);
+    sched_setaffinity(None, &all_cores).unwrap();
 
     let _counting = count_ebpf_time();
     let watching = Agent::start(&rig, &watch);
-    rig.lab.client.run(|| Ok(bulk())).unwrap();
+    loopback.speed(&rig);
     hooks("watch", &watching);
     drop(watching);
     let agent = Agent::start(&rig, &config(&rig, "", "interval = '100ms'", &["a"]));
-    rig.lab.client.run(|| Ok(std::iter::repeat_with(pair).take(20_000).count())).unwrap();
+    let listener = loopback.listen();
+    rig.lab.client.run(|| Ok(std::iter::repeat_with(|| connect(&listener)).take(20_000).count())).unwrap();
     agent.reaches("relay_probes_total", &[], 30.0);
     hooks("probe", &agent);
 }
@@ -44,45 +60,96 @@ fn hooks(object: &str, agent: &Agent) {
 }
 
 /// Noise between two runs is larger than the effect, so this takes the median over many pairs, in alternating order.
-fn throughput_lost(rig: &Rig, name: &str, config: &str, most: f64) {
+fn throughput_lost<T>(rig: &Rig, path: &Path, name: &str, attach: impl Fn() -> T, goal: Goal) {
     let measure = |attached: bool| {
-        let _agent = attached.then(|| Agent::start(rig, config));
+        let _attached = attached.then(&attach);
         std::thread::sleep(ms(50));
-        rig.lab.client.run(|| Ok(bulk())).unwrap()
+        path.speed(rig)
     };
     let lost = sorted((0..PAIRS).map(|pair| {
         let (first, second) = (measure(pair % 2 == 0), measure(pair % 2 == 1));
         100.0 * (1.0 - if pair % 2 == 0 { first / second } else { second / first })
     }));
     let reach = (PAIRS as f64).sqrt().ceil() as usize;
-    let interval = format!("95% interval {:.1} to {:.1}", lost[PAIRS / 2 - reach], lost[PAIRS / 2 + reach]);
-    figure(&format!("throughput lost beside {name} ({interval})"), lost[PAIRS / 2], "%", Goal::AtMost(most));
+    let interval = format!("95%: {:.1} to {:.1}", lost[PAIRS / 2 - reach], lost[PAIRS / 2 + reach]);
+    let name = format!("throughput lost to {name} on {} ({interval})", path.name);
+    figure(&name, lost[PAIRS / 2], "%", goal);
 }
 
-/// Writes a second over one loopback connection, with both ends on one thread so that no scheduling comes into it.
-fn bulk() -> f64 {
-    let (mut sender, mut receiver) = pair();
-    let mut block = vec![0; BLOCK_BYTES];
-    let rates = sorted((0..25).map(|_| {
-        let (start, mut blocks) = (Instant::now(), 0.0);
-        while start.elapsed() < Duration::from_millis(10) {
-            sender.write_all(&block).and_then(|()| receiver.read_exact(&mut block)).unwrap();
-            blocks += 1.0;
-        }
-        blocks / start.elapsed().as_secs_f64()
-    }));
-    rates[rates.len() / 2]
+/// Attaches `return 0` to `tcp_probe`, which shows what the kernel charges for any program there.
+fn empty_program() -> OwnedFd {
+    let bpf = |command: libc::c_int, attributes: &[u64]| {
+        // SAFETY: the kernel only reads the attributes, and what they point to outlives the call.
+        let fd =
+            unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) };
+        assert!(fd >= 0, "{}", std::io::Error::last_os_error());
+        // SAFETY: both commands return a new descriptor.
+        unsafe { OwnedFd::from_raw_fd(fd as RawFd) }
+    };
+    let code: [u64; 2] = [CLEAR_RESULT, EXIT];
+    let kind_and_length = BPF_PROG_TYPE_RAW_TRACEPOINT | (code.len() as u64) << 32;
+    let program = bpf(BPF_PROG_LOAD, &[kind_and_length, code.as_ptr() as u64, c"MIT".as_ptr() as u64]);
+    bpf(BPF_RAW_TRACEPOINT_OPEN, &[c"tcp_probe".as_ptr() as u64, program.as_raw_fd() as u64])
 }
 
-fn pair() -> (TcpStream, TcpStream) {
-    let listener = TcpListener::bind(("127.0.0.1", PORT)).unwrap();
+/// The way from the client's namespace to a server.
+struct Path<'a> {
+    name: &'static str,
+    server: &'a Namespace,
+    address: IpAddr,
+}
+
+impl Path<'_> {
+    fn listen(&self) -> TcpListener {
+        self.server.run(|| Ok(TcpListener::bind((self.address, PORT))?)).unwrap()
+    }
+
+    /// How fast one connection moves blocks, with both ends on one thread.
+    ///
+    /// A VM's own speed can change by a third within a second. So the unit is the speed of UDP over loopback, which
+    /// passes no hook of ours, measured in the next few milliseconds.
+    fn speed(&self, rig: &Rig) -> f64 {
+        let listener = self.listen();
+        let measure = || {
+            let (mut sender, mut receiver) = connect(&listener);
+            let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+            udp.connect(udp.local_addr()?)?;
+            let mut block = vec![0; BLOCK_BYTES];
+            let speeds = (0..SLICES).map(|_| {
+                rate(|| sender.write_all(&block).and_then(|()| receiver.read_exact(&mut block)))
+                    / rate(|| udp.send(&block).and_then(|_| udp.recv(&mut block)))
+            });
+            Ok(median(speeds).unwrap())
+        };
+        rig.lab.client.run(measure).unwrap()
+    }
+}
+
+fn rate<T>(mut step: impl FnMut() -> std::io::Result<T>) -> f64 {
+    let (start, mut steps) = (Instant::now(), 0.0);
+    while start.elapsed() < ms(3) {
+        step().unwrap();
+        steps += 1.0;
+    }
+    steps / start.elapsed().as_secs_f64()
+}
+
+fn connect(listener: &TcpListener) -> (TcpStream, TcpStream) {
     let sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     sender.set_nodelay(true).unwrap();
-    socket2::SockRef::from(&sender).set_linger(Some(Duration::ZERO)).unwrap();
+    socket2::SockRef::from(&sender).set_linger(Some(ms(0))).unwrap();
     (sender, listener.accept().unwrap().0)
 }
 
 const PORT: u16 = 443;
 const PAIRS: usize = 101;
+const SLICES: usize = 41;
 /// One full TLS record.
 const BLOCK_BYTES: usize = 16 << 10;
+
+// From the kernel's `linux/bpf.h`. The last two are whole instructions.
+const BPF_PROG_LOAD: libc::c_int = 5;
+const BPF_RAW_TRACEPOINT_OPEN: libc::c_int = 17;
+const BPF_PROG_TYPE_RAW_TRACEPOINT: u64 = 17;
+const CLEAR_RESULT: u64 = 0xb7;
+const EXIT: u64 = 0x95;
