@@ -43,8 +43,8 @@ pub struct Packet {
     pub disturbed: bool,
     /// When the sender last showed, by answering a keepalive, that it had sent nothing more.
     pub idle_until: Option<f64>,
+    pub ip: IpTag,
     tick: Option<i64>,
-    ip: IpTag,
     id: Option<i64>,
     count: i64,
 }

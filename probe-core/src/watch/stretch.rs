@@ -5,6 +5,7 @@ use crate::flow::{Context, Flow, MIN_RECOVERY_MS};
 use crate::record::{Cause, Jitter, Stall};
 use crate::stats::percentile;
 use crate::timing::{Piece, STALL_MS, attribute};
+use crate::trace::Segment;
 use crate::units::{Offset, Seq};
 
 #[derive(Clone, Default)]
@@ -15,25 +16,29 @@ pub struct Stretch {
     /// The furthest that the peer has acknowledged.
     ack: Option<Seq>,
     last: Option<Arrival>,
-    /// How many sends of this response have come close behind each other, up to [`OPENING_SENDS`].
-    sends: usize,
+    /// Where the bytes that have arrived end, holes aside.
+    highest: Option<Seq>,
+    /// The response is past its opening.
+    is_flowing: bool,
     /// Segments with data before these.
     counted: usize,
 }
 
 impl Stretch {
     /// Whether the time before this arrival was the client's own: it has sent a request, so that another response
-    /// follows, or it had stopped reading and left the peer no room to send.
+    /// follows, or it had stopped reading and left the peer no room to send. Or else it holds bytes that we never saw,
+    /// because the kernel skips a program that interrupts itself.
     pub fn is_broken_by(&self, arrival: Arrival) -> bool {
         let Some((ack, last)) = self.ack.zip(self.last) else { return false };
         let control = if arrival.at.ms_since(last.at) > STALL_MS { 0 } else { CONTROL_BYTES };
         let room = last.window_end.distance_from(last.segment.seq) - i64::from(last.segment.len);
-        arrival.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES
+        let is_ahead = self.highest.is_some_and(|highest| arrival.expected.distance_from(highest) > 0);
+        arrival.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES || is_ahead
     }
 
     /// What comes next is not the continuation of what came before.
     pub fn forget(&mut self) {
-        (self.arrivals, self.has_carry, self.sends) = (Vec::new(), false, 0);
+        (self.arrivals, self.has_carry, self.highest, self.is_flowing) = (Vec::new(), false, None, false);
     }
 
     #[cfg(test)]
@@ -41,8 +46,10 @@ impl Stretch {
         self.arrivals.len()
     }
 
+    /// Segments behind a hole can be judged only once it is filled.
     pub fn has_news(&self) -> bool {
-        self.arrivals.len() > usize::from(self.has_carry)
+        let has_hole = self.last.is_some_and(|last| last.segment.seq.distance_from(last.expected) > 0);
+        self.arrivals.len() > usize::from(self.has_carry) && !has_hole
     }
 
     /// A cut in the middle of a recovery would hide its cause, so one waits for calm, up to a point.
@@ -58,7 +65,11 @@ impl Stretch {
     }
 
     pub fn push(&mut self, arrival: Arrival) {
-        self.ack = self.ack.filter(|ack| arrival.ack.distance_from(*ack) < 0).or(Some(arrival.ack));
+        let further =
+            |old: Option<Seq>, new: Seq| old.filter(|old| new.distance_from(*old) < 0).or(Some(new));
+        let end = Seq(arrival.segment.seq.0.wrapping_add(arrival.segment.len));
+        self.ack = further(self.ack, arrival.ack);
+        self.highest = further(further(self.highest, arrival.expected), end);
         self.last = Some(arrival);
         self.arrivals.push(arrival);
     }
@@ -76,63 +87,85 @@ impl Stretch {
         };
         let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
 
-        // Each is a run of new bytes: where it ends, its length, and when it could be read.
-        let mut packets: Vec<_> = flow.packets.iter().filter(|packet| packet.has_data()).collect();
-        packets.sort_by_key(|packet| packet.end);
-        let mut reached = 0;
-        let runs = packets.iter().filter_map(|packet| {
-            let len = packet.end - std::mem::replace(&mut reached, packet.end.max(0));
-            let end = Offset(u64::try_from(packet.end).ok()?);
-            Some((end, len, flow.ready(end).filter(|_| len > CONTROL_BYTES)?))
-        });
-        let mut runs: Vec<(Offset, i64, f64)> = runs.collect();
+        let mut runs = runs(&flow);
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
-        // Headers, an opening event and pings come before the first token, and the waits between them are no stalls.
-        let mut opening = 0;
-        for send in runs.chunk_by(|a, b| b.2 - a.2 < SAME_SEND_MS) {
-            if self.sends == OPENING_SENDS {
-                break;
-            }
-            let follows_wait = opening > 0 && send[0].2 - runs[opening - 1].2 > STALL_MS;
-            self.sends = if follows_wait { 1 } else { self.sends + 1 };
-            opening += if self.sends < OPENING_SENDS { send.len() } else { 0 };
-        }
+        let opening = if self.is_flowing { Some(0) } else { opening(&runs, flow.ack_wait_ms()) };
+        self.is_flowing = opening.is_some();
+        let opening = opening.unwrap_or(runs.len());
         // A server that ends an idle connection can say why first. A stream that flows on has more to say.
-        let last_wait = (opening + 1..runs.len()).rfind(|&run| runs[run].2 - runs[run - 1].2 > STALL_MS);
+        let last_wait =
+            (opening + 1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
         if let Some(from) =
-            last_wait.filter(|&from| runs[from..].iter().map(|run| run.1).sum::<i64>() <= FAREWELL_BYTES)
+            last_wait.filter(|&from| runs[from..].iter().map(|run| run.len).sum::<i64>() <= FAREWELL_BYTES)
         {
             runs.truncate(from);
         }
 
-        let carry = arrivals.iter().rev().find(|arrival| i64::from(arrival.segment.len) > CONTROL_BYTES);
-        let carry = carry.filter(|arrival| {
-            arrival.segment.seq == arrival.expected && flow.undelivered() == 0 && self.sends == OPENING_SENDS
-        });
-        let after_carry =
-            arrivals.iter().skip_while(|arrival| carry.is_none_or(|carry| arrival.at < carry.at));
-        (self.arrivals, self.has_carry) =
-            (after_carry.take(CALM_SEGMENTS).copied().collect(), carry.is_some());
-
-        if !self.has_carry && self.sends < OPENING_SENDS {
-            self.sends = 0;
-        }
+        self.arrivals.extend(self.carry(&arrivals, &flow));
+        self.has_carry = !self.arrivals.is_empty();
+        self.highest.take_if(|_| !self.has_carry);
         let mut findings = measure(&runs[opening..], counted + opening, &flow);
         findings.tcp.inbound_losses = Some(flow.losses);
         findings
     }
+
+    /// One arrival that stands for all that were judged: the time of the last with content, and the place of the very last.
+    fn carry(&self, arrivals: &[Arrival], flow: &Flow) -> Option<Arrival> {
+        let content = arrivals.iter().rfind(|arrival| i64::from(arrival.segment.len) > CONTROL_BYTES)?;
+        let seq = Seq(self.highest?.0.wrapping_sub(content.segment.len));
+        let last = flow.packets.last()?;
+        let segment = Segment { seq, ip: last.ip, packets: last.count() as u16, ..content.segment };
+        let is_whole = content.segment.seq == content.expected && flow.undelivered() == 0;
+        (self.is_flowing && is_whole).then_some(Arrival { segment, expected: seq, ..*content })
+    }
 }
 
-fn measure(runs: &[(Offset, i64, f64)], counted: usize, flow: &Flow) -> Findings {
+/// New bytes that came in one segment, more than a ping's.
+struct Run {
+    end: Offset,
+    len: i64,
+    ready: f64,
+}
+
+fn runs(flow: &Flow) -> Vec<Run> {
+    let mut packets: Vec<_> = flow.packets.iter().filter(|packet| packet.has_data()).collect();
+    packets.sort_by_key(|packet| packet.end);
+    let mut reached = 0;
+    let runs = packets.iter().filter_map(|packet| {
+        let len = packet.end - std::mem::replace(&mut reached, packet.end.max(0));
+        let end = Offset(u64::try_from(packet.end).ok()?);
+        Some(Run { end, len, ready: flow.ready(end).filter(|_| len > CONTROL_BYTES)? })
+    });
+    runs.collect()
+}
+
+/// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
+fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
+    let (mut sends, mut began) = (1, runs.first()?.ready);
+    (1..runs.len()).find(|&index| {
+        let (before, ready) = (&runs[index - 1], runs[index].ready);
+        let gap = ready - before.ready;
+        let is_rest =
+            before.len >= FULL_SEGMENT_BYTES && gap < ack_wait_ms && ready - began < LONGEST_SEND_MS;
+        if gap > STALL_MS {
+            (sends, began) = (1, ready);
+        } else if gap >= SAME_SEND_MS && !is_rest {
+            (sends, began) = (sends + 1, ready);
+        }
+        sends == OPENING_SENDS
+    })
+}
+
+fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
     // Frames cannot be seen. The smaller segments are taken for single ones, and a larger one for several.
-    let mut lengths: Vec<i64> = runs.iter().map(|(_, len, _)| *len).collect();
+    let mut lengths: Vec<i64> = runs.iter().map(|run| run.len).collect();
     lengths.sort_unstable();
     let frame = percentile(&lengths, 25).unwrap_or(1);
-    let pieces = runs.iter().enumerate().flat_map(|(index, &(end, len, read))| {
+    let pieces = runs.iter().enumerate().flat_map(|(index, &Run { end, len, ready })| {
         let frames = ((len + frame / 2) / frame).clamp(1, MOST_FRAMES_IN_A_SEGMENT) as usize;
-        std::iter::repeat_n(Piece { index: counted + index, end, read }, frames)
+        std::iter::repeat_n(Piece { index: counted + index, end, read: ready }, frames)
     });
     let pieces: Vec<Piece> = pieces.collect();
     let found = attribute(&pieces, Some(flow));
@@ -155,8 +188,12 @@ fn measure(runs: &[(Offset, i64, f64)], counted: usize, flow: &Flow) -> Findings
 
 /// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request or an SSE event does not.
 const CONTROL_BYTES: i64 = 80;
-/// One more than TLS session tickets, the headers, and the event that opens a stream.
-const OPENING_SENDS: usize = 4;
+/// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
+const OPENING_SENDS: usize = 8;
+/// A segment this large may have been cut from a longer write, such as an event that echoes the request's tools.
+const FULL_SEGMENT_BYTES: i64 = 1200;
+/// Full segments that keep coming for longer are a stream, not one write.
+const LONGEST_SEND_MS: f64 = 400.0;
 /// An HTTP 408 with its page.
 const FAREWELL_BYTES: i64 = 600;
 /// A sender may hold data back from a window smaller than a few segments.

@@ -9,6 +9,8 @@ struct Peer {
     ack: u32,
     id: u16,
     room: u32,
+    /// What the client waits for, while there is a hole.
+    expected: Option<u32>,
 }
 
 impl Peer {
@@ -20,6 +22,7 @@ impl Peer {
             ack: 0,
             id: 1,
             room: 60_000,
+            expected: None,
         }
     }
 
@@ -39,10 +42,19 @@ impl Peer {
             at,
             segment,
             ack: Seq(self.ack),
-            expected: seq,
+            expected: self.expected.map_or(seq, Seq),
             window_end: Seq(self.seq.wrapping_add(self.room)),
         });
         self.seq = self.seq.wrapping_add(len);
+        self
+    }
+
+    /// The agent ticks all the while.
+    fn idle(&mut self, ms: f64) -> &mut Self {
+        (0..ms as u32)
+            .step_by(200)
+            .for_each(|step| self.connection.on_tick(Time(0).plus_ms(self.now + f64::from(step))));
+        self.now += ms;
         self
     }
 
@@ -129,4 +141,77 @@ fn a_flush_at_the_very_end_is_a_stall() {
     let mut peer = Peer::new();
     peer.exchange(0.0).send(3000.0, 2000).connection.on_end(Some(TcpEnd::Fin));
     assert_eq!(peer.stalls().len(), 1);
+}
+
+#[test]
+fn an_idle_connection_counts_a_lost_last_segment_once() {
+    let mut peer = Peer::new();
+    peer.exchange(0.0).id += 1;
+    (0..3).fold(peer.send(300.0, 30), |peer, _| peer.send(100.0, 0));
+    peer.idle(60_000.0).connection.take_news();
+    assert!(peer.idle(60_000.0).connection.take_news().is_empty());
+    assert_eq!(peer.send(1000.0, 30).connection.summary().tcp.inbound_losses, Some(1));
+}
+
+#[test]
+fn many_pings_are_no_loss_and_hide_no_stall() {
+    for (pings, gap_ms) in [(40, 6000.0), (16, 1000.0), (600, 100.0)] {
+        let mut peer = Peer::new();
+        (0..pings).fold(peer.exchange(0.0), |peer, _| peer.idle(gap_ms).send(0.0, 39));
+        peer.idle(6000.0).tokens(30);
+        assert_eq!(peer.stalls(), [(f64::from(pings) * gap_ms + 6040.0, Cause::Generation)]);
+        assert_eq!(peer.connection.summary().tcp.inbound_losses, Some(0));
+    }
+}
+
+#[test]
+fn thinking_after_a_long_opening_is_neither_a_stall_nor_jitter() {
+    for think_ms in [600.0, 10_000.0] {
+        let mut peer = Peer::new();
+        // Session tickets and headers, two events that echo a large request, and two small ones.
+        peer.send(0.0, 500).send(300.0, 400);
+        for _ in 0..2 {
+            (0..14).fold(&mut peer, |peer, _| peer.send(3.0, 1448)).send(3.0, 700);
+        }
+        peer.send(5.0, 250).send(5.0, 250).idle(think_ms).tokens(50);
+        assert_eq!((peer.stalls(), peer.connection.summary().jitter_source), (vec![], Some(Cause::None)));
+    }
+}
+
+#[test]
+fn a_segment_that_arrived_unseen_is_no_loss() {
+    let mut peer = Peer::new();
+    peer.exchange(0.0);
+    (peer.seq, peer.id) = (peer.seq.wrapping_add(200), peer.id + 1);
+    peer.tokens(30).send(1500.0, 200).tokens(30);
+    assert_eq!(peer.stalls(), [(1500.0, Cause::Generation)]);
+    assert_eq!(peer.connection.summary().tcp.inbound_losses, Some(0));
+}
+
+#[test]
+fn a_long_outage_behind_a_hole_is_the_networks_stall() {
+    let mut peer = Peer::new();
+    let hole = peer.exchange(0.0).seq;
+    (peer.seq, peer.id, peer.expected) = (hole.wrapping_add(200), peer.id + 1, Some(hole));
+    let after = peer.tokens(5).idle(8000.0).seq;
+    (peer.seq, peer.id) = (hole, peer.id + 5);
+    peer.send(0.0, 200);
+    (peer.seq, peer.expected) = (after, None);
+    assert_eq!(peer.tokens(30).stalls(), [(8200.0, Cause::Network)]);
+}
+
+#[test]
+fn a_stream_that_is_never_calm_is_cut_all_the_same() {
+    let mut peer = Peer::new();
+    let held = (0..10_000).map(|_| peer.send(250.0, 200).connection.stretch.held());
+    assert_eq!(held.max(), Some(4096));
+}
+
+#[test]
+fn a_stream_of_full_segments_still_shows_its_stall() {
+    let mut peer = Peer::new();
+    for wait_ms in [0.0, 3000.0] {
+        (0..100).fold(peer.send(wait_ms, 1448), |peer, _| peer.send(40.0, 1448));
+    }
+    assert_eq!(peer.stalls(), [(3000.0, Cause::Unknown)]);
 }
