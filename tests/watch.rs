@@ -191,7 +191,9 @@ fn the_python_sdks_idle_pool_raises_nothing_and_is_listed_as_open() {
         std::fs::read_to_string(rig.path("client.log")).unwrap().contains("]]").then_some(())
     });
     std::thread::sleep(ms(3000));
-    watch.one().count("stalls", 0).is("jitter_source", "none").is("tcp.inbound_losses", 0);
+    let line = watch.one();
+    line.is("open", true).null(&["tcp.end"]);
+    line.count("stalls", 0).is("jitter_source", "none").is("tcp.inbound_losses", 0);
 }
 
 #[test]
@@ -438,11 +440,11 @@ fn a_cgroup_is_followed_when_its_service_restarts() {
     let script = format!(
         "mount -t cgroup2 none cgroups && mkdir {group} || exit
          {AGENT} watch --json --peer {peer} --cgroup {group} 2>log & agent=$!
-         until grep -q Watching log; do sleep 0.1; done
+         until grep -q Watching log || ! kill -0 $agent; do sleep 0.1; done
          kill -STOP $agent; rmdir {group}; mkdir {group}
          \"$@\" >outsider & outsider=$!
          sh -c 'echo $$ >{group}/cgroup.procs; exec \"$@\"' sh \"$@\" >insider & insider=$!
-         until [ -s insider ]; do sleep 0.1; done
+         until [ -s insider ] || ! kill -0 $insider; do sleep 0.1; done
          kill -CONT $agent; wait $insider $outsider; kill -INT $agent; wait $agent
          rmdir {group}; echo $insider >pid",
         peer = rig.lab.address
@@ -453,6 +455,32 @@ fn a_cgroup_is_followed_when_its_service_restarts() {
         .run(command.args(["--mount", "sh", "-c", &script, "sh", "curl"]).args(client.get_args()))
         .records();
     let insider: u32 = std::fs::read_to_string(rig.path("pid")).unwrap().trim().parse().unwrap();
-    assert_eq!(lines.len(), 1);
+    assert_eq!(lines.len(), 1, "{:?}", std::fs::read_to_string(rig.path("log")));
     lines[0].is("pid", insider).null(&["timing_ms.connect"]).is("tcp.lost_events", 0);
+}
+
+#[test]
+fn each_way_to_end_is_named_and_an_end_before_the_watch_is_not() {
+    let rig = Rig::new(quick(), at_once);
+    let listener = rig.lab.server.run(|| Ok(TcpListener::bind("198.18.0.1:7007")?)).unwrap();
+    let closed_by_the_peer = || {
+        let (mut client, _) = connect(&rig, &listener);
+        assert_eq!(client.read(&mut [0]).unwrap(), 0);
+        client
+    };
+    let early = closed_by_the_peer();
+    let mut watch = Watch::named(&rig, "watch", rig.command(AGENT), &["--json", "--peer", "198.18.0.1:7007"]);
+    drop(early);
+    drop(closed_by_the_peer());
+    drop(connect(&rig, &listener));
+
+    let (mut unheard, _server) = connect(&rig, &listener);
+    drop(listener);
+    rig.lab.client.run(|| Ok(TcpStream::connect("198.18.0.1:7007")?)).unwrap_err();
+    socket2::SockRef::from(&unheard).set_tcp_user_timeout(Some(ms(300))).unwrap();
+    rig.lab.link.inject(Fault::BlackHole);
+    unheard.write_all(b"anyone?").and_then(|()| unheard.read(&mut [0])).unwrap_err();
+
+    let ends: Vec<_> = watch.stop().iter().map(|line| line.is("open", false)["tcp.end"].clone()).collect();
+    assert_eq!(ends, ["fin", "local", "rst", "timeout"]);
 }

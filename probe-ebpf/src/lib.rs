@@ -63,6 +63,13 @@ pub mod tcp_state {
     pub const SYN_SENT: u8 = 2;
     pub const CLOSE: u8 = 7;
     pub const CLOSE_WAIT: u8 = 8;
+    pub const LAST_ACK: u8 = 9;
+
+    /// Neither end has begun to close.
+    #[inline(always)]
+    pub fn is_open(state: u8) -> bool {
+        matches!(state, ESTABLISHED | SYN_SENT)
+    }
 }
 
 /// Sockets that can be marked at one time.

@@ -28,7 +28,6 @@ pub struct Settings {
     pub own_pid: u32,
     /// The agent's pid namespace is the host's, so it can name every process.
     pub sees_all_pids: u32,
-    pub padding: u32,
     pub offsets: Offsets,
 }
 
@@ -75,6 +74,7 @@ impl SocketKey {
 pub struct Offsets {
     pub sock_port: u32,
     pub sock_family: u32,
+    pub sock_state: u32,
     pub sock_ipv4: u32,
     pub sock_ipv6: u32,
     pub sock_net: u32,
@@ -104,18 +104,9 @@ pub struct Connection {
     /// How many events it has had before this one, delivered or not.
     pub serial: u32,
     /// A filter on processes has ruled it out.
-    pub is_unwanted: u16,
-    /// Its end has been reported.
-    pub has_ended: u16,
+    pub is_unwanted: u32,
     /// One of [`owner`].
     pub owner: u32,
-}
-
-impl Connection {
-    #[inline(always)]
-    pub fn is_muted(&self) -> bool {
-        self.is_unwanted != 0 || self.has_ended != 0
-    }
 }
 
 /// How far the search for a connection's process has come.

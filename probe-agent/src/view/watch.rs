@@ -70,7 +70,7 @@ fn connection(line: &Line) -> String {
         match tcp.end {
             Some(end @ (TcpEnd::Rst | TcpEnd::Timeout)) => BAD.on(end),
             Some(end) => end.to_string(),
-            None => DIM.on("open"),
+            None => DIM.on(if line.open { "open" } else { "unknown" }),
         },
         stalls.unwrap_or_default(),
     ])

@@ -30,16 +30,17 @@ impl Addresses {
         }
     }
 
-    /// Drops the addresses that DNS has long stopped giving, unless a connection still uses them.
-    pub fn expire(&mut self, in_use: impl Fn(&PeerKey) -> bool) {
-        let old: Vec<(PeerKey, Instant)> =
-            self.last_seen.extract_if(|peer, seen| seen.elapsed() > KEEP && !in_use(peer)).collect();
-        for (peer, _) in old {
-            let _ = self.map.remove(&bytemuck::cast(peer));
+    /// Drops and returns the addresses that DNS has long stopped giving, unless a connection still uses them.
+    pub fn expire(&mut self, in_use: impl Fn(&PeerKey) -> bool) -> Vec<PeerKey> {
+        let old = self.last_seen.extract_if(|peer, seen| seen.elapsed() > KEEP && !in_use(peer));
+        let old: Vec<PeerKey> = old.map(|(peer, _)| peer).collect();
+        for peer in &old {
+            let _ = self.map.remove(&bytemuck::cast(*peer));
             if self.last_seen.keys().all(|kept| slot(kept.address) != slot(peer.address)) {
                 let _ = self.slots.set(slot(peer.address), 0, 0);
             }
         }
+        old
     }
 
     /// The map is shared, so one peer's DNS must not be able to fill it.

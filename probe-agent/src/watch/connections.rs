@@ -14,17 +14,15 @@ impl Connections {
     /// `None` if it will have no more events.
     pub fn live(&self, key: SocketKey) -> Option<Connection> {
         let connection: Connection = bytemuck::cast(self.0.get(&bytemuck::cast(key), 0).ok()?);
-        (!connection.is_muted()).then_some(connection)
+        (connection.is_unwanted == 0).then_some(connection)
     }
 
-    /// Forgets the open connections whose owners a watch has ruled out, so that their next packets take them up anew.
-    pub fn reconsider(&mut self, watch: u32) {
-        let ruled_out = self.0.iter().flatten().filter_map(|(key, value)| {
-            let connection: Connection = bytemuck::cast(value);
-            let is_ours = bytemuck::cast::<_, SocketKey>(key).watch == watch;
-            (is_ours && connection.is_unwanted != 0 && connection.has_ended == 0).then_some(key)
+    /// A socket that still passes the kernel's filter is taken up anew at its next packet.
+    pub fn forget(&mut self, which: impl Fn(u32, &Connection) -> bool) {
+        let chosen = self.0.iter().flatten().filter(|(key, connection)| {
+            which(bytemuck::cast::<_, SocketKey>(*key).watch, &bytemuck::cast(*connection))
         });
-        for key in ruled_out.collect::<Vec<_>>() {
+        for (key, _) in chosen.collect::<Vec<_>>() {
             let _ = self.0.remove(&key);
         }
     }

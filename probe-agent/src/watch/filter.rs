@@ -60,7 +60,6 @@ pub fn settings(filters: &[&Filter]) -> Result<Settings> {
         pid_namespace_inode: pids.ino(),
         own_pid: std::process::id(),
         sees_all_pids: (pids.ino() == HOST_PID_NAMESPACE).into(),
-        padding: 0,
         offsets: crate::kernel::naming_the_fix(super::offsets::find)?,
     })
 }

@@ -20,7 +20,8 @@ use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use aya::{Btf, Ebpf, EbpfLoader};
 use probe_ebpf::watch::{
-    ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, RING_BYTES, Settings, SocketKey, WatchEvent, owner,
+    ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, Connection, PeerKey, RING_BYTES, Settings, SocketKey,
+    WatchEvent, owner,
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -114,12 +115,13 @@ impl Watcher {
     /// Reports the connections that are still open.
     pub fn stop(mut self) -> Vec<News> {
         self.drain();
-        self.finish(self.open());
-        self.trackers.iter_mut().map(Tracker::take_news).collect()
+        self.trackers.into_iter().map(Tracker::stop).collect()
     }
 
     fn review(&mut self) {
-        self.cgroups.refresh().into_iter().for_each(|watch| self.connections.reconsider(watch));
+        for renewed in self.cgroups.refresh() {
+            self.connections.forget(|watch, connection| watch == renewed && connection.is_unwanted != 0);
+        }
         self.owners.retain(|key| self.connections.live(key).is_some_and(|live| live.owner != owner::KNOWN));
         self.reviewed = Instant::now();
     }
@@ -127,23 +129,22 @@ impl Watcher {
     /// A connection whose last event was lost would stay for ever. The kernel is asked first and the ring read after,
     /// so that one which has only just ended is still reported with its end.
     fn sweep(&mut self) {
-        let mut over = self.open();
-        over.retain(|key| self.connections.live(*key).is_none());
+        let mut over: Vec<SocketKey> = Vec::new();
+        for (tracker, watch) in self.trackers.iter().zip(0..) {
+            let open = tracker.sockets().map(|socket| SocketKey::new(socket, watch));
+            over.extend(open.filter(|key| self.connections.live(*key).is_none()));
+        }
         self.drain();
-        self.finish(over);
-        self.addresses.expire(|peer| self.trackers[peer.watch as usize].uses(&peer.address));
+        over.into_iter().for_each(|key| self.trackers[key.watch as usize].abandon(key.socket));
+
+        // With its address gone, the kernel would not see the end of a connection that it holds and we do not.
+        let expired = self.addresses.expire(|peer| self.trackers[peer.watch as usize].uses(&peer.address));
+        if !expired.is_empty() {
+            self.connections.forget(|watch, Connection { peer, .. }| {
+                expired.contains(&PeerKey { address: *peer, watch })
+            });
+        }
         self.swept = Instant::now();
-    }
-
-    fn open(&self) -> Vec<SocketKey> {
-        let trackers = self.trackers.iter().zip(0..);
-        trackers
-            .flat_map(|(tracker, watch)| tracker.sockets().map(move |socket| SocketKey::new(socket, watch)))
-            .collect()
-    }
-
-    fn finish(&mut self, keys: Vec<SocketKey>) {
-        keys.into_iter().for_each(|key| self.trackers[key.watch as usize].finish(key.socket, None));
     }
 
     /// Takes at most a ring's worth, so that a flood cannot keep a turn from ending.

@@ -11,6 +11,7 @@ pub fn find() -> Result<Offsets> {
     Ok(Offsets {
         sock_port: at("sock.__sk_common.skc_dport")?,
         sock_family: at("sock.__sk_common.skc_family")?,
+        sock_state: at("sock.__sk_common.skc_state")?,
         sock_ipv4: at("sock.__sk_common.skc_daddr")?,
         // A kernel without IPv6 has no such field, and no socket for which it would be read.
         sock_ipv6: at("sock.__sk_common.skc_v6_daddr").unwrap_or(0),

@@ -8,7 +8,7 @@ use probe_core::record::{SCHEMA, TcpEnd};
 use probe_core::text::printable;
 use probe_core::units::{Seq, Time};
 use probe_core::watch::{Arrival, Connection, Findings, Summary};
-use probe_ebpf::watch::{Address, WatchEvent};
+use probe_ebpf::watch::{Address, WatchEvent, owner};
 use probe_ebpf::{kind, tcp_flag, tcp_state};
 use serde::Serialize;
 
@@ -22,6 +22,7 @@ pub struct Line {
     pub started_at: Timestamp,
     pub pid: Option<u32>,
     pub process: Option<String>,
+    pub open: bool,
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -71,7 +72,6 @@ impl Tracker {
             (!matches!(watched.min_rtt_us, 0 | u32::MAX)).then(|| f64::from(watched.min_rtt_us) / 1e3),
         );
 
-        let mut end = None;
         match (event.kind, event.state) {
             (kind::SEGMENT, _) if event.tcp_flags & (tcp_flag::RST | tcp_flag::SYN) != 0 => {}
             (kind::SEGMENT, _) => {
@@ -84,17 +84,15 @@ impl Tracker {
                 });
             }
             (kind::RETRANSMIT, _) => connection.on_retransmit(),
+            (kind::STATE, tcp_state::ESTABLISHED) => connection.on_established(at),
+            (kind::STATE, state) if !tcp_state::is_open(state) => {
+                let end = if open.was_reset { Some(TcpEnd::Rst) } else { end(state, watched.error) };
+                return self.finish(event.socket, end);
+            }
             (kind::RESET, _) => open.was_reset = true,
-            (_, tcp_state::SYN_SENT) => {}
-            (_, tcp_state::ESTABLISHED) => connection.on_established(at),
-            (_, tcp_state::CLOSE_WAIT) => end = Some(TcpEnd::Fin),
-            _ if open.was_reset => end = Some(TcpEnd::Rst),
-            _ => end = Some(if is_timeout(watched.error) { TcpEnd::Timeout } else { TcpEnd::Local }),
+            _ => {}
         }
         self.news.findings.extend(connection.take_news());
-        if end.is_some() {
-            self.finish(event.socket, end);
-        }
     }
 
     /// The sockets that it takes for open.
@@ -102,13 +100,18 @@ impl Tracker {
         self.open.keys().copied()
     }
 
-    /// With no `end`, how it ended is not known, or it has not.
-    pub fn finish(&mut self, socket: u64, end: Option<TcpEnd>) {
-        if let Some(mut open) = self.open.remove(&socket) {
-            open.connection.on_end(end);
-            self.news.findings.extend(open.connection.take_news());
-            self.news.finished.push(self.line(&open));
+    /// For a socket that will have no more events. If it had no owner yet, that has turned out to be the agent itself.
+    pub fn abandon(&mut self, socket: u64) {
+        match self.open.get(&socket) {
+            Some(open) if open.latest.owner == owner::KNOWN => self.finish(socket, None),
+            _ => drop(self.open.remove(&socket)),
         }
+    }
+
+    /// Its last news, which lists the open connections too.
+    pub fn stop(mut self) -> News {
+        self.news.finished.extend(self.newest(usize::MAX));
+        self.news
     }
 
     pub fn take_news(&mut self) -> News {
@@ -135,6 +138,14 @@ impl Tracker {
         self.open.values().any(|open| open.latest.peer == *address)
     }
 
+    fn finish(&mut self, socket: u64, end: Option<TcpEnd>) {
+        if let Some(mut open) = self.open.remove(&socket) {
+            open.connection.on_end(end);
+            self.news.findings.extend(open.connection.take_news());
+            self.news.finished.push(Line { open: false, ..self.line(&open) });
+        }
+    }
+
     fn line(&self, open: &Open) -> Line {
         let mut summary = open.connection.summary();
         summary.tcp.peer =
@@ -146,12 +157,20 @@ impl Tracker {
             started_at: open.started_at,
             pid: Some(open.latest.pid).filter(|pid| *pid != 0),
             process,
+            open: true,
             summary,
         }
     }
 }
 
-/// The kernel gave up on the peer. It reports an ICMP error that it has had in place of a plain timeout.
-fn is_timeout(error: u32) -> bool {
-    matches!(error as i32, libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH)
+/// How a connection ended, from the state that it closes into and the socket's pending error.
+fn end(state: u8, error: u32) -> Option<TcpEnd> {
+    match (state, error as i32) {
+        (tcp_state::CLOSE_WAIT | tcp_state::LAST_ACK, _) => Some(TcpEnd::Fin),
+        (_, libc::ECONNRESET | libc::ECONNREFUSED | libc::EPIPE) => Some(TcpEnd::Rst),
+        // The kernel reports an ICMP error that it has had in place of a plain timeout.
+        (_, libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH) => Some(TcpEnd::Timeout),
+        (_, 0 | libc::ECONNABORTED) => Some(TcpEnd::Local),
+        _ => None,
+    }
 }

@@ -8,10 +8,11 @@ use aya_ebpf::helpers::{
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use bytemuck::Zeroable;
+use probe_ebpf::tcp_state;
 use probe_ebpf::watch::{CONNECTIONS_PER_WATCH, Connection, MAX_WATCHES, SocketKey, owner};
 
-use crate::filter::{each_watch, each_watch_of_port};
-use crate::settings::{scope, setting};
+use crate::filter::each_watch;
+use crate::settings::{field, offset, scope, setting};
 
 #[map]
 static CONNECTIONS: HashMap<SocketKey, Connection> = HashMap::with_max_entries(CONNECTIONS_PER_WATCH, 0);
@@ -28,29 +29,22 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// Takes the socket up for each watch to which it is new.
+    /// Takes the socket up for each watch to which it is new, unless it has begun to close: then its story cannot be
+    /// told, and nothing might remove it again. The kernel calls us just before it changes a socket's state.
     #[inline(always)]
-    pub fn each(sock: *const u8, then: impl Fn(Self)) {
+    pub fn each(sock: *const u8, is_connecting: bool, then: impl Fn(Self)) {
         each_watch(sock, |peer| {
-            let key: SocketKey = key(sock, peer.watch);
-            if CONNECTIONS.get_ptr(key).is_none() {
+            // SAFETY: each tracepoint has a `struct sock *` first, which the verifier checks by BTF.
+            let key = SocketKey::new(unsafe { bpf_get_socket_cookie(sock.cast_mut().cast()) }, peer.watch);
+            let is_open: bool = is_connecting || tcp_state::is_open(field(sock, offset!(sock_state)));
+            if is_open && CONNECTIONS.get_ptr(key).is_none() {
                 let connection = Connection { peer: peer.address, ..Connection::zeroed() };
                 let _ = CONNECTIONS.insert(key, connection, BPF_NOEXIST.into());
             }
-            Self::lookup(sock, key).into_iter().for_each(&then);
+            if let Some(connection) = CONNECTIONS.get_ptr_mut(key) {
+                then(Self { sock, key, connection });
+            }
         });
-    }
-
-    /// Takes nothing up. A socket can be read after its close, and nothing would remove it again.
-    #[inline(always)]
-    pub fn each_known(sock: *const u8, then: impl Fn(Self)) {
-        each_watch(sock, |peer| Self::lookup(sock, key(sock, peer.watch)).into_iter().for_each(&then));
-    }
-
-    /// It asks for no address, since a muted connection can outlive that of its peer.
-    #[inline(always)]
-    pub fn forget(sock: *const u8) {
-        each_watch_of_port(sock, |watch| _ = CONNECTIONS.remove(key(sock, watch)));
     }
 
     /// The connection as its next event shows it. `None` if it has none to give.
@@ -59,7 +53,7 @@ impl Watched {
         let is_narrowed: bool = scope!(self.key.watch, pid) != 0 || scope!(self.key.watch, has_cgroup) != 0;
         self.change(|connection| {
             // Until its owner shows, nothing tells whether a connection passes a filter on processes.
-            if (is_narrowed && connection.owner != owner::KNOWN) || connection.is_muted() {
+            if (is_narrowed && connection.owner != owner::KNOWN) || connection.is_unwanted != 0 {
                 return None;
             }
             let shown = *connection;
@@ -85,19 +79,14 @@ impl Watched {
             if connection.owner != owner::KNOWN {
                 (connection.pid, connection.owner) = (current_pid(), owner::KNOWN);
                 connection.process = bpf_get_current_comm().unwrap_or_default();
-                connection.is_unwanted = u16::from(!is_wanted(connection.pid, self.key.watch));
+                connection.is_unwanted = u32::from(!is_wanted(connection.pid, self.key.watch));
             }
         });
     }
 
     #[inline(always)]
-    pub fn end(&self) {
-        self.change(|connection| connection.has_ended = 1);
-    }
-
-    #[inline(always)]
-    fn lookup(sock: *const u8, key: SocketKey) -> Option<Self> {
-        Some(Self { sock, key, connection: CONNECTIONS.get_ptr_mut(key)? })
+    pub fn forget(self) {
+        let _ = CONNECTIONS.remove(self.key);
     }
 
     #[inline(always)]
@@ -105,12 +94,6 @@ impl Watched {
         // SAFETY: a map value stays valid while the program runs, and every hook runs under its socket's lock.
         change(unsafe { &mut *self.connection })
     }
-}
-
-#[inline(always)]
-fn key(sock: *const u8, watch: u32) -> SocketKey {
-    // SAFETY: each tracepoint has a `struct sock *` first, which the verifier checks by BTF.
-    SocketKey::new(unsafe { bpf_get_socket_cookie(sock.cast_mut().cast()) }, watch)
 }
 
 #[inline(always)]
@@ -128,9 +111,10 @@ fn current_pid() -> u32 {
 /// Whether the current task, whose process has this id, passes a watch's filter on processes.
 #[inline(always)]
 fn is_wanted(pid: u32, watch: u32) -> bool {
-    let (only_pid, only_cgroup) = (scope!(watch, pid), CGROUPS.get(watch).copied().filter(|id| *id != 0));
-    // SAFETY: the helper has no preconditions.
-    let is_at = |level: i32| Some(unsafe { bpf_get_current_ancestor_cgroup_id(level) }) == only_cgroup;
+    let (only_pid, only_cgroup) = (scope!(watch, pid), CGROUPS.get(watch).map_or(0, |id| *id));
+    // SAFETY: the helper has no preconditions. Past the task's own depth it gives 0.
+    let is_at =
+        |level: i32| only_cgroup != 0 && unsafe { bpf_get_current_ancestor_cgroup_id(level) } == only_cgroup;
     pid != setting!(own_pid)
         && (only_pid == 0 || pid == only_pid)
         && (scope!(watch, has_cgroup) == 0 || (0..DEEPEST_CGROUP).any(is_at))

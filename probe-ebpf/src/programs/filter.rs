@@ -18,20 +18,18 @@ static SLOTS_IN_USE: Array<u8> = Array::with_max_entries(SLOTS, 0);
 #[inline(always)]
 pub fn each_watch(sock: *const u8, then: impl Fn(PeerKey)) {
     let address: Address = peer(sock);
-    if SLOTS_IN_USE.get(slot(address)).is_some_and(|in_use| *in_use != 0) {
-        each_watch_of_port(sock, |watch| {
-            let peer = PeerKey { address, watch };
-            if ADDRESSES.get_ptr(peer).is_some() && is_in_scope(sock, watch) == Some(true) {
-                then(peer);
-            }
-        });
+    if SLOTS_IN_USE.get(slot(address)).is_none_or(|in_use| *in_use == 0) {
+        return;
     }
-}
-
-#[inline(always)]
-pub fn each_watch_of_port(sock: *const u8, then: impl Fn(u32)) {
-    let port: u16 = field(sock, offset!(sock_port));
-    (0..setting!(watches)).filter(|watch| scope!(*watch, port) == port).for_each(then);
+    for watch in 0..setting!(watches) {
+        let peer = PeerKey { address, watch };
+        if field::<u16>(sock, offset!(sock_port)) == scope!(watch, port)
+            && ADDRESSES.get_ptr(peer).is_some()
+            && is_in_scope(sock, watch) == Some(true)
+        {
+            then(peer);
+        }
+    }
 }
 
 #[inline(always)]

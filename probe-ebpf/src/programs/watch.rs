@@ -27,7 +27,7 @@ static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 
 #[btf_tracepoint(function = "tcp_probe")]
 fn arrival(ctx: BtfTracePointContext) -> i32 {
-    Watched::each(ctx.arg(0), |watched| {
+    Watched::each(ctx.arg(0), false, |watched| {
         report(&watched, kind::SEGMENT, |event| read_segment(watched.sock, ctx.arg(1), event));
         watched.seek_owner(|| EVENTS.output::<SocketKey>(&watched.key, BPF_RB_FORCE_WAKEUP.into()).is_ok());
     });
@@ -37,15 +37,16 @@ fn arrival(ctx: BtfTracePointContext) -> i32 {
 /// It fires as the owner reads, which is how the process of a connection that was already open becomes known.
 #[btf_tracepoint(function = "tcp_rcv_space_adjust")]
 fn owner_reads(ctx: BtfTracePointContext) -> i32 {
-    Watched::each_known(ctx.arg(0), |watched| watched.meet_owner());
+    Watched::each(ctx.arg(0), false, |watched| watched.meet_owner());
     0
 }
 
 #[btf_tracepoint(function = "inet_sock_set_state")]
 fn state_change(ctx: BtfTracePointContext) -> i32 {
     let state = ctx.arg::<i32>(2) as u8;
-    Watched::each(ctx.arg(0), |watched| {
-        if state == tcp_state::SYN_SENT {
+    let is_connecting: bool = state == tcp_state::SYN_SENT;
+    Watched::each(ctx.arg(0), is_connecting, |watched| {
+        if is_connecting {
             watched.meet_owner();
         }
         report(&watched, kind::STATE, |event| {
@@ -53,13 +54,10 @@ fn state_change(ctx: BtfTracePointContext) -> i32 {
             event.error = read(watched.sock, offset!(sock_error))?;
             Some(())
         });
-        if !matches!(state, tcp_state::SYN_SENT | tcp_state::ESTABLISHED) {
-            watched.end();
+        if !tcp_state::is_open(state) {
+            watched.forget();
         }
     });
-    if state == tcp_state::CLOSE {
-        Watched::forget(ctx.arg(0));
-    }
     0
 }
 
@@ -81,7 +79,7 @@ fn reset(ctx: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn report_bare(ctx: &BtfTracePointContext, kind: u8) -> i32 {
-    Watched::each(ctx.arg(0), |watched| report(&watched, kind, |_| Some(())));
+    Watched::each(ctx.arg(0), false, |watched| report(&watched, kind, |_| Some(())));
     0
 }
 
