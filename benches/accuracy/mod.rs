@@ -5,6 +5,7 @@
 
 mod scenario;
 mod userspace;
+mod watched;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,9 +13,10 @@ use probe_core::judge::judge;
 use probe_core::record::{Finding, Outcome};
 use probe_core::stats::deviation;
 use probe_core::trace::Trace;
+use serde_json::Value;
 
 use self::scenario::{Cause, Scenario};
-use crate::support::Rig;
+use crate::support::{Rig, Run};
 use crate::{Goal, figure, option};
 
 /// The analysis is developed on seeds below these, and never on these.
@@ -33,20 +35,23 @@ struct Trial {
     /// One cause is at least twice the next.
     is_clear: bool,
     found: &'static str,
+    /// Its line from `watch`.
+    watched: Value,
 }
 
 pub fn run() {
     let kept = option("traces").and_then(|path| std::fs::read(path).ok());
-    let traces: Vec<(u64, Trace)> = kept.map_or_else(play_all, |json| serde_json::from_slice(&json).unwrap());
+    let traces: Vec<(u64, Trace, Value)> =
+        kept.map_or_else(play_all, |json| serde_json::from_slice(&json).unwrap());
     if let Some(path) = option("traces") {
         std::fs::write(path, serde_json::to_vec(&traces).unwrap()).unwrap();
     }
-    let judged = traces.iter().map(|(seed, trace)| (*seed, Scenario::draw(*seed), judge(trace)));
+    let judged = traces.iter().map(|(seed, trace, line)| (*seed, Scenario::draw(*seed), line, judge(trace)));
     let (broken, healthy): (Vec<_>, Vec<_>) =
-        judged.partition(|(_, scenario, _)| scenario.break_after.is_some());
+        judged.partition(|(_, scenario, ..)| scenario.break_after.is_some());
     let completed = |finding: &Finding| finding.outcome == Outcome::Completed;
     let false_alarms: Vec<_> = healthy.iter().filter(|(.., finding)| !completed(finding)).collect();
-    false_alarms.iter().for_each(|(seed, _, finding)| println!("seed {seed}: {}", finding.explanation));
+    false_alarms.iter().for_each(|(seed, .., finding)| println!("seed {seed}: {}", finding.explanation));
     figure(
         &format!("of {} healthy streams, those called broken", healthy.len()),
         false_alarms.len() as f64,
@@ -67,7 +72,6 @@ pub fn run() {
         userspace::classify(&trials.iter().map(|trial| (&trial.reads[..], trial.truth)).collect::<Vec<_>>());
     print_matrices(&trials, &guesses);
 
-    let percent = |count: usize, of: usize| 100.0 * count as f64 / of as f64;
     for group in ["timestamps and IPv4 ids", "IPv6", "ids zeroed", "no TCP timestamps"] {
         let clear = || {
             trials.iter().zip(&guesses).filter(|(trial, _)| trial.is_clear && trial.scenario.group() == group)
@@ -95,24 +99,19 @@ pub fn run() {
         trial.found != trial.truth
             && (trial.found != "unknown" || (trial.is_clear && !trial.scenario.setup.no_timestamps))
     };
-    for Trial { seed, scenario, finding, parts, truth, found, is_clear, .. } in
-        trials.iter().filter(is_miss).filter(|_| option("misses").is_some())
-    {
-        let (link, jitter) = (scenario.setup.link, finding.jitter_ms);
+    for trial in trials.iter().filter(is_miss).filter(|_| option("misses").is_some()) {
+        let jitter = trial.finding.jitter_ms;
         let ours = [jitter.network, jitter.buffer, jitter.generation].map(|ms| ms.unwrap_or(f64::NAN));
-        let gap = scenario.generated[1] - scenario.generated[0];
-        println!(
-            "{seed} {:?} {} clear={is_clear}: {truth} {parts:.0?}, found {found} {ours:.0?}; rtt {:.0?} gap {gap:.0} jitter {:.0?} clock {:.2?}",
-            scenario.causes,
-            scenario.group(),
-            2 * link.delay,
-            link.jitter,
-            link.clock_rate,
-        );
+        println!("{}; found {} {ours:.0?}", trial.describe(), trial.found);
     }
+    watched::report(&trials);
 }
 
-fn play_all() -> Vec<(u64, Trace)> {
+fn percent(count: usize, of: usize) -> f64 {
+    100.0 * count as f64 / of as f64
+}
+
+fn play_all() -> Vec<(u64, Trace, Value)> {
     let seeds = option("seeds").unwrap_or(REPORTED_SEEDS.into());
     let (first, end) =
         seeds.split_once("..").map(|(first, end)| (first.parse().unwrap(), end.parse().unwrap())).unwrap();
@@ -123,28 +122,31 @@ fn play_all() -> Vec<(u64, Trace)> {
             .map(play)
             .collect::<Vec<_>>()
     };
-    let mut traces: Vec<(u64, Trace)> = std::thread::scope(|scope| {
-        [(); AT_ONCE]
-            .map(|()| scope.spawn(work))
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap())
-            .collect()
+    let (mut played, mut lines) = watched::beside(|| {
+        std::thread::scope(|scope| {
+            let threads = [(); AT_ONCE].map(|()| scope.spawn(work));
+            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        })
     });
-    traces.sort_by_key(|(seed, _)| *seed);
-    traces
+    played.sort_by_key(|(seed, ..)| *seed);
+    played.into_iter().map(|(seed, trace, pid)| (seed, trace, lines.remove(&pid.into()).unwrap())).collect()
 }
 
-fn play(seed: u64) -> (u64, Trace) {
+/// Also gives the id of the process that probed.
+fn play(seed: u64) -> (u64, Trace, u32) {
     let scenario = Scenario::draw(seed);
     let rig = Rig::raw(scenario.setup, move |request| scenario.script(request));
-    rig.probe(&["--data-dir", "data", "--retries", "0"]);
+    let mut check = rig.checker(&rig.lab.url());
+    let child = rig.lab.client.spawn(check.args(["--json", "--data-dir", "data", "--retries", "0"])).unwrap();
+    let pid = child.id();
+    Run::of(child).record();
     let mut stored = rig.agent(&["export", "--traces", "--data-dir", "data"]).records().remove(0).0;
-    (seed, serde_json::from_value(stored["traces"][0].take()).unwrap())
+    (seed, serde_json::from_value(stored["traces"][0].take()).unwrap(), pid)
 }
 
 impl Trial {
     /// The script gives the true times of generation and handoff. Arrivals are the kernel's, which `gaps` checks.
-    fn new((seed, scenario, finding): (u64, Scenario, Finding)) -> Self {
+    fn new((seed, scenario, watched, finding): (u64, Scenario, &Value, Finding)) -> Self {
         let content = || finding.frames.iter().flatten().filter(|frame| frame.kind.is_content());
         let arrived: Vec<f64> = content().map(|frame| frame.arrived_ms.expect("kernel timing")).collect();
         // Nagle's algorithm holds data inside the sender, and the path behind it is even.
@@ -160,7 +162,20 @@ impl Trial {
         let is_clear = truth != "none" && parts[order[0]] >= 2.0 * parts[order[1]];
         let (reads, found) =
             (content().map(|frame| frame.read_ms).collect(), finding.jitter_source.unwrap().into());
-        Self { seed, scenario, finding, reads, parts, truth, is_clear, found }
+        Self { seed, scenario, finding, reads, parts, truth, is_clear, found, watched: watched.clone() }
+    }
+
+    fn describe(&self) -> String {
+        let Self { seed, scenario, parts, truth, is_clear, .. } = self;
+        let (link, gap) = (scenario.setup.link, scenario.generated[1] - scenario.generated[0]);
+        format!(
+            "{seed} {:?} {} clear={is_clear}: {truth} {parts:.0?}; rtt {:.0?} gap {gap:.0} jitter {:.0?} clock {:.2?}",
+            scenario.causes,
+            scenario.group(),
+            2 * link.delay,
+            link.jitter,
+            link.clock_rate,
+        )
     }
 }
 
@@ -171,17 +186,15 @@ fn print_matrices(trials: &[Trial], guesses: &[&str]) {
         "", "probe-agent found", "truth"
     );
     for truth in &LABELS[..4] {
-        let row = |found: &dyn Fn(usize) -> String| {
-            LABELS
-                .map(|label| {
-                    format!(
-                        "{:>11}",
-                        (0..trials.len()).filter(|&n| trials[n].truth == *truth && found(n) == label).count()
-                    )
-                })
-                .concat()
-        };
-        println!("{truth:<11}{} |{}", row(&|n| trials[n].found.into()), row(&|n| guesses[n].into()));
+        let (ours, theirs) = (row(trials, truth, |n| trials[n].found), row(trials, truth, |n| guesses[n]));
+        println!("{truth:<11}{ours} |{theirs}");
     }
     println!();
+}
+
+/// Of the trials with this truth, how many were `found` to have each label.
+fn row<'a>(trials: &[Trial], truth: &str, found: impl Fn(usize) -> &'a str) -> String {
+    let count =
+        |label: &str| (0..trials.len()).filter(|&n| trials[n].truth == truth && found(n) == label).count();
+    LABELS.map(|label| format!("{:>11}", count(label))).concat()
 }

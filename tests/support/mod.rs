@@ -89,8 +89,14 @@ impl Rig {
         self.run(self.command(AGENT).args(args))
     }
 
+    pub fn checker(&self, url: &str) -> Command {
+        let mut command = self.command(AGENT);
+        command.args(["check", url, "--model", "m", "--ca-file", "ca.pem"]);
+        command
+    }
+
     pub fn check_url(&self, url: &str, args: &[&str]) -> Run {
-        self.run(self.command(AGENT).args(["check", url, "--model", "m", "--ca-file", "ca.pem"]).args(args))
+        self.run(self.checker(url).args(args))
     }
 
     pub fn check(&self, args: &[&str]) -> Run {
