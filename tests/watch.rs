@@ -163,18 +163,18 @@ fn stalls_have_their_causes_on_both_ip_versions_and_a_lost_syn_is_counted() {
 #[test]
 fn a_pooled_connection_that_idles_between_requests_and_thinks_raises_nothing() {
     let rig = Rig::new(Setup::default(), |answer| {
-        answer.begin().wait(ms(1300)).paced(&answer.frames[..30], GAP).send(answer.closing())
+        answer.begin().wait(ms(1300)).paced(&answer.frames, GAP).send(answer.closing())
     });
     let mut watch = Watch::start(&rig, &[]);
     let url = format!("{}/v1/chat/completions", rig.lab.url());
-    rig.run(curl(&rig, &rig.lab.url()).args(["--rate", "12/m", &url]));
+    rig.run(curl(&rig, &rig.lab.url()).args(["--rate", "6/m", &url]));
     assert_eq!(rig.lab.relay.requests(), 2);
     watch
         .one()
         .count("stalls", 0)
         .is("jitter_source", "none")
         .is("tcp.end", "local")
-        .within("timing_ms.total", 7000.0..12_000.0);
+        .within("timing_ms.total", 12_000.0..17_000.0);
 }
 
 #[test]

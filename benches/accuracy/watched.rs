@@ -58,6 +58,8 @@ pub fn report(trials: &[Trial]) {
         trials.iter().filter(|trial| ![trial.truth, "unknown"].contains(&found(trial))).collect();
     let name = format!("confidently wrong, of all {}", trials.len());
     figure(&name, percent(wrong.len(), trials.len()), "%", Goal::None);
+    let blamed = wrong.iter().filter(|trial| found(trial) != "none").count();
+    figure("  by naming a cause, rather than `none`", percent(blamed, trials.len()), "%", Goal::None);
     for trial in wrong.iter().filter(|_| crate::option("misses").is_some()) {
         println!("{}; watch found {} {}", trial.describe(), found(trial), trial.watched["jitter_ms"]);
     }

@@ -38,7 +38,7 @@ impl WatchMetrics {
 
     pub fn observe(&self, name: &str, news: &News, open: usize) {
         for found in &news.findings {
-            let (tcp, jitter, stalls) = (&found.tcp, found.jitter, &found.stalls[..]);
+            let (tcp, jitter, stalls) = (&found.tcp, found.jitter().0, &found.stalls[..]);
             self.tcp.observe(
                 name,
                 Connection { connect_ms: found.connect_ms, tcp, jitter, stalls, probe_id: None },

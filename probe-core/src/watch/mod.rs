@@ -3,13 +3,15 @@
 //! Its bytes are opaque and we cannot probe it, so this claims less than a probe does. Only a gap inside a response
 //! that is already flowing, and that then flows on, is a stall.
 
+mod frames;
+mod pool;
 mod stretch;
 
 use serde::Serialize;
 
+use self::pool::Pool;
 use self::stretch::Stretch;
 use crate::record::{Cause, Jitter, Stall, Tcp, TcpEnd};
-use crate::timing::source;
 use crate::trace::Segment;
 use crate::units::{Seq, Time, round_ms};
 
@@ -30,14 +32,9 @@ pub struct Arrival {
 pub struct Findings {
     pub connect_ms: Option<f64>,
     pub tcp: Tcp,
-    pub jitter: Jitter,
     pub stalls: Vec<Stall>,
-    /// The gaps that `jitter` is of.
-    gaps: usize,
-    /// The coarsest sender's tick behind the parts of `jitter`.
-    tick_ms: Option<f64>,
-    /// Each segment held many frames, so a buffer cannot be told from generation.
-    is_opaque: bool,
+    /// The jitter if frames are as large as they seem, and if they are as small as they may be.
+    guesses: [Pool; 2],
 }
 
 #[derive(Debug, Serialize)]
@@ -155,18 +152,13 @@ impl Connection {
     pub fn summary(&self) -> Summary {
         let mut this = self.clone();
         this.settle();
-        let Findings { connect_ms, mut tcp, mut jitter, stalls, tick_ms, is_opaque, .. } = this.total;
-        let mut jitter_source = jitter.total.map(|_| source(&jitter, tick_ms));
-        if is_opaque {
-            (jitter.buffer, jitter.generation) = (None, None);
-            jitter_source =
-                jitter_source.map(|source| if source == Cause::Generation { Cause::Unknown } else { source });
-        }
+        let (jitter_ms, jitter_source) = this.total.jitter();
+        let Findings { connect_ms, mut tcp, stalls, .. } = this.total;
         tcp.rtt_ms = tcp.rtt_ms.map(round_ms);
         let timing_ms = Timing { connect: connect_ms, total: round_ms(self.latest.ms_since(self.started)) };
         Summary {
             timing_ms,
-            jitter_ms: jitter,
+            jitter_ms,
             jitter_source,
             stalls,
             stall_count: this.stall_count,
@@ -193,6 +185,15 @@ impl Connection {
 }
 
 impl Findings {
+    /// With its source. Only what holds for both guesses at the frames is claimed.
+    pub fn jitter(&self) -> (Jitter, Option<Cause>) {
+        let [likely, other] = &self.guesses;
+        match likely.source() {
+            source if source == other.source() => (likely.jitter, source),
+            _ => (Jitter { buffer: None, generation: None, ..likely.jitter }, Some(Cause::Unknown)),
+        }
+    }
+
     fn add(&mut self, other: &Self) {
         let sum = |ours: Option<u64>, theirs: Option<u64>| {
             [ours, theirs].into_iter().flatten().reduce(u64::saturating_add)
@@ -205,27 +206,7 @@ impl Findings {
         (ours.end, ours.rtt_ms) = (ours.end.or(theirs.end), ours.rtt_ms.or(theirs.rtt_ms));
         self.connect_ms = self.connect_ms.or(other.connect_ms);
         self.stalls.extend(&other.stalls);
-        if other.gaps == 0 {
-            return;
-        }
-
-        // Variances pool by their numbers of gaps. A part that is unknown for any stretch is unknown for the whole.
-        let (n, m) = (self.gaps as f64, other.gaps as f64);
-        let pool = |ours: Option<f64>, theirs: Option<f64>| {
-            let ours = if self.gaps == 0 { 0.0 } else { ours? };
-            Some(round_ms(((n * ours.powi(2) + m * theirs?.powi(2)) / (n + m)).sqrt()))
-        };
-        let (ours, theirs) = (self.jitter, other.jitter);
-        self.jitter = Jitter {
-            total: pool(ours.total, theirs.total),
-            network: pool(ours.network, theirs.network),
-            buffer: pool(ours.buffer, theirs.buffer),
-            generation: pool(ours.generation, theirs.generation),
-            local: None,
-        };
-        self.gaps += other.gaps;
-        self.is_opaque |= other.is_opaque;
-        self.tick_ms = [self.tick_ms, other.tick_ms].into_iter().flatten().reduce(f64::max);
+        self.guesses.iter_mut().zip(&other.guesses).for_each(|(ours, theirs)| ours.add(theirs));
     }
 }
 

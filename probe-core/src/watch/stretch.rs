@@ -1,10 +1,9 @@
 //! A run of segments within one response, judged by the same analysis as a probe's frames.
 
+use super::frames::{CONTROL_BYTES, measure, opening, runs};
 use super::{Arrival, Findings};
 use crate::flow::{Context, Flow, MIN_RECOVERY_MS};
-use crate::record::{Cause, Jitter, Stall};
-use crate::stats::percentile;
-use crate::timing::{Piece, STALL_MS, attribute};
+use crate::timing::STALL_MS;
 use crate::trace::Segment;
 use crate::units::{Offset, Seq};
 
@@ -87,21 +86,13 @@ impl Stretch {
         };
         let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
 
-        let mut runs = runs(&flow);
+        let runs = runs(&flow);
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
         let opening = if self.is_flowing { Some(0) } else { opening(&runs, flow.ack_wait_ms()) };
         self.is_flowing = opening.is_some();
         let opening = opening.unwrap_or(runs.len());
-        // A server that ends an idle connection can say why first. A stream that flows on has more to say.
-        let last_wait =
-            (opening + 1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
-        if let Some(from) =
-            last_wait.filter(|&from| runs[from..].iter().map(|run| run.len).sum::<i64>() <= FAREWELL_BYTES)
-        {
-            runs.truncate(from);
-        }
 
         self.arrivals.extend(self.carry(&arrivals, &flow));
         self.has_carry = !self.arrivals.is_empty();
@@ -122,87 +113,8 @@ impl Stretch {
     }
 }
 
-/// New bytes that came in one segment, more than a ping's.
-struct Run {
-    end: Offset,
-    len: i64,
-    ready: f64,
-}
-
-fn runs(flow: &Flow) -> Vec<Run> {
-    let mut packets: Vec<_> = flow.packets.iter().filter(|packet| packet.has_data()).collect();
-    packets.sort_by_key(|packet| packet.end);
-    let mut reached = 0;
-    let runs = packets.iter().filter_map(|packet| {
-        let len = packet.end - std::mem::replace(&mut reached, packet.end.max(0));
-        let end = Offset(u64::try_from(packet.end).ok()?);
-        Some(Run { end, len, ready: flow.ready(end).filter(|_| len > CONTROL_BYTES)? })
-    });
-    runs.collect()
-}
-
-/// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
-fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
-    let (mut sends, mut began) = (1, runs.first()?.ready);
-    (1..runs.len()).find(|&index| {
-        let (before, ready) = (&runs[index - 1], runs[index].ready);
-        let gap = ready - before.ready;
-        let is_rest =
-            before.len >= FULL_SEGMENT_BYTES && gap < ack_wait_ms && ready - began < LONGEST_SEND_MS;
-        if gap > STALL_MS {
-            (sends, began) = (1, ready);
-        } else if gap >= SAME_SEND_MS && !is_rest {
-            (sends, began) = (sends + 1, ready);
-        }
-        sends == OPENING_SENDS
-    })
-}
-
-fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
-    // Frames cannot be seen. The smaller segments are taken for single ones, and a larger one for several.
-    let mut lengths: Vec<i64> = runs.iter().map(|run| run.len).collect();
-    lengths.sort_unstable();
-    let frame = percentile(&lengths, 25).unwrap_or(1);
-    let pieces = runs.iter().enumerate().flat_map(|(index, &Run { end, len, ready })| {
-        let frames = ((len + frame / 2) / frame).clamp(1, MOST_FRAMES_IN_A_SEGMENT) as usize;
-        std::iter::repeat_n(Piece { index: counted + index, end, read: ready }, frames)
-    });
-    let pieces: Vec<Piece> = pieces.collect();
-    let found = attribute(&pieces, Some(flow));
-    let is_opaque = frame > LARGEST_FRAME_BYTES;
-    let doubt = |stall: Stall| Stall {
-        cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
-        ..stall
-    };
-    let gaps = if runs.len() < FEWEST_SEGMENTS { 0 } else { pieces.len() - 1 };
-    let jitter = if gaps == 0 { Jitter::default() } else { Jitter { local: None, ..found.jitter } };
-    Findings {
-        jitter,
-        stalls: found.stalls.into_iter().map(doubt).collect(),
-        gaps,
-        tick_ms: flow.tick_ms,
-        is_opaque,
-        ..Findings::default()
-    }
-}
-
-/// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request or an SSE event does not.
-const CONTROL_BYTES: i64 = 80;
-/// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
-const OPENING_SENDS: usize = 8;
-/// A segment this large may have been cut from a longer write, such as an event that echoes the request's tools.
-const FULL_SEGMENT_BYTES: i64 = 1200;
-/// Full segments that keep coming for longer are a stream, not one write.
-const LONGEST_SEND_MS: f64 = 400.0;
-/// An HTTP 408 with its page.
-const FAREWELL_BYTES: i64 = 600;
 /// A sender may hold data back from a window smaller than a few segments.
 const LEAST_ROOM_BYTES: i64 = 4096;
-const SAME_SEND_MS: f64 = 0.3;
-const FEWEST_SEGMENTS: usize = 8;
 const USUAL_SEGMENTS: usize = 512;
 const MOST_SEGMENTS: usize = 4096;
 const CALM_SEGMENTS: usize = 16;
-/// A token's event is 100 to 500 bytes.
-const LARGEST_FRAME_BYTES: i64 = 900;
-const MOST_FRAMES_IN_A_SEGMENT: i64 = 64;

@@ -215,3 +215,27 @@ fn a_stream_of_full_segments_still_shows_its_stall() {
     }
     assert_eq!(peer.stalls(), [(3000.0, Cause::Unknown)]);
 }
+
+fn source_of(segments: impl IntoIterator<Item = (f64, u32)>) -> Option<Cause> {
+    let mut peer = Peer::new();
+    let peer = segments.into_iter().fold(&mut peer, |peer, (after_ms, len)| peer.send(after_ms, len));
+    peer.connection.summary().jitter_source
+}
+
+#[test]
+fn the_events_that_close_a_stream_are_no_jitter() {
+    let tokens = || std::iter::repeat_n((100.0, 200), 40);
+    let responses = [500, 500, 600, 1448, 1448, 1448, 900].map(|len| (1.0, len));
+    assert_eq!(source_of(tokens().chain(responses)), Some(Cause::None));
+    assert_eq!(source_of(tokens().chain([(0.0, 200), (0.0, 300)])), Some(Cause::None));
+    assert_ne!(source_of(tokens().chain([(900.0, 1448), (1.0, 300)])), Some(Cause::None));
+}
+
+#[test]
+fn segments_that_may_hold_several_frames_are_not_called_even_or_the_models() {
+    let uneven = |len: fn(u32) -> u32| (0..60).map(move |n| (f64::from(60 + n * 37 % 50), len(n)));
+    assert_eq!(source_of(uneven(|_| 380)), Some(Cause::Generation));
+    assert_eq!(source_of(uneven(|_| 700)), Some(Cause::Unknown));
+    assert_eq!(source_of(uneven(|n| 380 + n % 2 * 170)), Some(Cause::Unknown));
+    assert_eq!(source_of(std::iter::repeat_n((120.0, 700), 60)), Some(Cause::Unknown));
+}

@@ -1,0 +1,120 @@
+//! Guesses where a response's content begins and ends, and its frames, from the sizes and times of its segments.
+
+use super::Findings;
+use super::pool::Pool;
+use crate::flow::Flow;
+use crate::record::{Cause, Stall};
+use crate::stats::{median, percentile};
+use crate::timing::{Piece, STALL_MS, attribute};
+use crate::units::Offset;
+
+/// New bytes that came in one segment, more than a ping's.
+pub struct Run {
+    end: Offset,
+    len: i64,
+    ready: f64,
+}
+
+pub fn runs(flow: &Flow) -> Vec<Run> {
+    let mut packets: Vec<_> = flow.packets.iter().filter(|packet| packet.has_data()).collect();
+    packets.sort_by_key(|packet| packet.end);
+    let mut reached = 0;
+    let runs = packets.iter().filter_map(|packet| {
+        let len = packet.end - std::mem::replace(&mut reached, packet.end.max(0));
+        let end = Offset(u64::try_from(packet.end).ok()?);
+        Some(Run { end, len, ready: flow.ready(end).filter(|_| len > CONTROL_BYTES)? })
+    });
+    runs.collect()
+}
+
+/// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
+pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
+    let (mut sends, mut began) = (1, runs.first()?.ready);
+    (1..runs.len()).find(|&index| {
+        let (before, ready) = (&runs[index - 1], runs[index].ready);
+        let gap = ready - before.ready;
+        let is_rest =
+            before.len >= FULL_SEGMENT_BYTES && gap < ack_wait_ms && ready - began < LONGEST_SEND_MS;
+        if gap > STALL_MS {
+            (sends, began) = (1, ready);
+        } else if gap >= SAME_SEND_MS && !is_rest {
+            (sends, began) = (sends + 1, ready);
+        }
+        sends == OPENING_SENDS
+    })
+}
+
+/// `runs` follow the opening, and `counted` came before them.
+pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
+    let runs = without_farewell(runs);
+    let content = without_closing(runs);
+    let mut lengths: Vec<i64> = content.iter().map(|run| run.len).collect();
+    lengths.sort_unstable();
+    // The smaller segments are taken for single frames, and a larger one for several.
+    let [frame, larger] = [25, 75].map(|rank| percentile(&lengths, rank).unwrap_or(SMALL_FRAME_BYTES));
+    let is_opaque = frame > LARGEST_FRAME_BYTES;
+    // But where all are large, or their sizes differ by a frame, even the smaller ones may hold several.
+    let may_be_batches = is_opaque || larger - frame >= SMALLEST_FRAME_BYTES;
+
+    let pieces = |runs: &[Run], frame: i64| -> Vec<Piece> {
+        let frames = runs.iter().zip(counted..).flat_map(|(&Run { end, len, ready }, index)| {
+            let frames = ((len + frame / 2) / frame).clamp(1, MOST_FRAMES_IN_A_SEGMENT) as usize;
+            std::iter::repeat_n(Piece { index, end, read: ready }, frames)
+        });
+        frames.collect()
+    };
+    let jitter = |frame: i64| match pieces(content, frame) {
+        _ if content.len() < FEWEST_SEGMENTS => Pool::default(),
+        pieces => Pool::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms),
+    };
+    let doubt = |stall: Stall| Stall {
+        cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
+        ..stall
+    };
+    let stalls = attribute(&pieces(runs, frame), Some(flow)).stalls.into_iter().map(doubt).collect();
+    let likely = jitter(frame);
+    let other = if may_be_batches { jitter(frame.min(SMALL_FRAME_BYTES)) } else { likely };
+    Findings { stalls, guesses: [likely, other], ..Findings::default() }
+}
+
+/// A server that ends an idle connection can say why first. A stream that flows on has more to say.
+fn without_farewell(runs: &[Run]) -> &[Run] {
+    let last_wait = (1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
+    let is_short = |from: &usize| runs[*from..].iter().map(|run| run.len).sum::<i64>() <= FAREWELL_BYTES;
+    &runs[..last_wait.filter(is_short).unwrap_or(runs.len())]
+}
+
+/// The events that close a stream follow its last token at once, which would pass for jitter. One that came late
+/// is kept, since it can hold the backlog of an outage.
+fn without_closing(runs: &[Run]) -> &[Run] {
+    let mut write_ends = (0..runs.len()).rev().filter(|&run| runs[run].len < FULL_SEGMENT_BYTES);
+    let is_recent = |run: &usize| runs[runs.len() - 1].ready - runs[*run].ready < LONGEST_SEND_MS;
+    let first = write_ends.nth(CLOSING_EVENTS - 1).filter(is_recent);
+    let first = first.unwrap_or(runs.len().saturating_sub(CLOSING_EVENTS)).max(1);
+    let gap = |run: usize| runs[run].ready - runs[run - 1].ready;
+    let usual = median((1..runs.len()).map(gap)).unwrap_or(0.0);
+    let last_late = (first..runs.len()).rfind(|&run| gap(run) > usual * LATE);
+    &runs[..last_late.map_or(first.min(runs.len()), |run| run + 1)]
+}
+
+/// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request or an SSE event does not.
+pub const CONTROL_BYTES: i64 = 80;
+/// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
+const OPENING_SENDS: usize = 8;
+/// A Responses stream has the most.
+const CLOSING_EVENTS: usize = 4;
+/// Of the usual gap.
+const LATE: f64 = 1.5;
+/// A segment this large may have been cut from a longer write, such as an event that echoes the request's tools.
+const FULL_SEGMENT_BYTES: i64 = 1200;
+/// Full segments that keep coming for longer are a stream, not one write.
+const LONGEST_SEND_MS: f64 = 400.0;
+const SAME_SEND_MS: f64 = 0.3;
+/// An HTTP 408 with its page.
+const FAREWELL_BYTES: i64 = 600;
+const FEWEST_SEGMENTS: usize = 8;
+/// A token's event lies between these two, and is seldom smaller than the third.
+const SMALLEST_FRAME_BYTES: i64 = 100;
+const LARGEST_FRAME_BYTES: i64 = 500;
+const SMALL_FRAME_BYTES: i64 = 160;
+const MOST_FRAMES_IN_A_SEGMENT: i64 = 64;
