@@ -1,0 +1,139 @@
+//! What a watch says of a connection.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
+
+use probe_lab::scenario::{self, GAP, Scenario, opening};
+use probe_lab::{End, Fault, Setup, ms};
+
+use super::{Watch, connect, curl};
+use crate::support::servers::Daemon;
+use crate::support::{AGENT, Rig, Run, Turn, at_once, eventually, quick, sdk_streams, with_http2};
+
+fn sdk(rig: &Rig, origin: &str) -> Command {
+    let mut command = sdk_streams(rig, origin);
+    command.args(["m", "1"]);
+    command
+}
+
+const RESET: Scenario =
+    Scenario { script: |answer| opening(answer, 30).end(End::Reset), ..scenario::HEALTHY };
+
+fn assert_faults_are_named(setup: Setup, client: fn(&Rig, &str) -> Command, process: &str) {
+    let watch = |scenario: Scenario| {
+        let rig = Rig::of(Turn::shared(), scenario.start(setup));
+        let mut watch = Watch::start(&rig, &[]);
+        let child = rig.lab.client.spawn(&mut client(&rig, &rig.lab.url())).unwrap();
+        let pid = child.id();
+        Run::of(child);
+        let line = watch.one();
+        line.is("pid", pid)
+            .has("process", process)
+            .within("timing_ms.connect", 19.9..80.0)
+            .within("tcp.rtt_ms", 19.9..55.0);
+        line
+    };
+    watch(scenario::UNEVEN_PATH)
+        .is("jitter_source", "network")
+        .within("jitter_ms.network", 8.0..17.0)
+        .is("tcp.inbound_losses", 0);
+    watch(scenario::UNEVEN_MODEL)
+        .is("jitter_source", "generation")
+        .within("jitter_ms.network", 0.0..5.0)
+        .count("stalls", 0);
+    watch(scenario::PACKET_LOSS)
+        .is("jitter_source", "network")
+        .is("tcp.inbound_losses", 4)
+        .is("tcp.end", "local");
+    watch(RESET).is("tcp.end", "rst").is("jitter_source", "none");
+}
+
+#[test]
+fn curls_faults_are_named() {
+    assert_faults_are_named(with_http2(Setup::default()), curl, "curl");
+}
+
+#[test]
+fn the_python_sdks_faults_are_named() {
+    assert_faults_are_named(Setup::default(), sdk, "python");
+}
+
+#[test]
+fn stalls_have_their_causes_on_both_ip_versions_and_a_lost_syn_is_counted() {
+    for ipv6 in [false, true] {
+        let rig =
+            Rig::of(Turn::shared(), scenario::OUTAGE_AND_PAUSE.start(Setup { ipv6, ..Setup::default() }));
+        let mut watch = Watch::start(&rig, &[]);
+        rig.lab.link.inject(Fault::LoseSyns(1));
+        rig.run(&mut curl(&rig, &rig.lab.url()));
+        let line = watch.one();
+        line.count("stalls", 2)
+            .is("stalls.0.cause", "network")
+            .is("stalls.1.cause", "generation")
+            .is("tcp.syn_retransmits", 1);
+        line.is("tcp.peer", rig.lab.address.to_string());
+    }
+}
+
+#[test]
+fn a_pooled_connection_that_idles_between_requests_and_thinks_raises_nothing() {
+    let rig = Rig::new(Setup::default(), |answer| {
+        answer.begin().wait(ms(1300)).paced(&answer.frames, GAP).send(answer.closing())
+    });
+    let mut watch = Watch::start(&rig, &[]);
+    let url = format!("{}/v1/chat/completions", rig.lab.url());
+    rig.run(curl(&rig, &rig.lab.url()).args(["--rate", "6/m", &url]));
+    assert_eq!(rig.lab.relay.requests(), 2);
+    watch
+        .one()
+        .count("stalls", 0)
+        .is("jitter_source", "none")
+        .is("tcp.end", "local")
+        .within("timing_ms.total", 12_000.0..17_000.0);
+}
+
+#[test]
+fn the_python_sdks_idle_pool_raises_nothing_and_is_listed_as_open() {
+    let rig = Rig::new(Setup::default(), |answer| answer.paced(ms(10)));
+    let mut watch = Watch::start(&rig, &[]);
+    let _client = Daemon::start(
+        &rig,
+        &rig.lab.client,
+        "client",
+        sdk(&rig, &rig.lab.url()).arg("60").env("PYTHONUNBUFFERED", "1"),
+    );
+    eventually("the answer", || {
+        std::fs::read_to_string(rig.path("client.log")).unwrap().contains("]]").then_some(())
+    });
+    std::thread::sleep(ms(3000));
+    let line = watch.one();
+    line.is("open", true).null(&["tcp.end"]);
+    line.count("stalls", 0).is("jitter_source", "none").is("tcp.inbound_losses", 0);
+}
+
+#[test]
+fn each_way_to_end_is_named_and_an_end_before_the_watch_is_not() {
+    let rig = Rig::new(quick(), at_once);
+    let listener = rig.lab.server.run(|| Ok(TcpListener::bind("198.18.0.1:7007")?)).unwrap();
+    let closed_by_the_peer = || {
+        let (mut client, _) = connect(&rig, &listener);
+        assert_eq!(client.read(&mut [0]).unwrap(), 0);
+        client
+    };
+    let early = closed_by_the_peer();
+    let mut watch = Watch::named(&rig, "watch", rig.command(AGENT), &["--json", "--peer", "198.18.0.1:7007"]);
+    drop(early);
+    drop(closed_by_the_peer());
+    drop(connect(&rig, &listener));
+
+    let (mut unheard, _server) = connect(&rig, &listener);
+    drop(listener);
+    rig.lab.client.run(|| Ok(TcpStream::connect("198.18.0.1:7007")?)).unwrap_err();
+    socket2::SockRef::from(&unheard).set_tcp_user_timeout(Some(ms(300))).unwrap();
+    rig.lab.link.inject(Fault::BlackHole);
+    unheard.write_all(b"anyone?").and_then(|()| unheard.read(&mut [0])).unwrap_err();
+
+    let ends: Vec<_> = watch.stop().iter().map(|line| line.is("open", false)["tcp.end"].clone()).collect();
+    assert_eq!(ends, ["fin", "local", "rst", "timeout"]);
+}
