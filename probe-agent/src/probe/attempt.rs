@@ -20,7 +20,7 @@ use crate::target::{HttpVersion, Question, Target};
 use crate::transport::dial::{Line, dial};
 use crate::transport::driver::{Driver, Observer};
 use crate::transport::exchange::Exchange;
-use crate::transport::rest::{PATIENT_GAP, Vote};
+use crate::transport::rest::{Vote, can_wait};
 use crate::transport::wire::Wire;
 use crate::transport::{proxy, tls};
 
@@ -41,10 +41,10 @@ pub async fn run(
     };
     let mut trace = Trace { setup, started: clock::now(), ..Trace::default() };
     // A handshake is timed on our own clock, and so is everything without the kernel.
-    let (vote, has_kernel) = (RefCell::new(Vote::eager()), Cell::new(false));
+    let (vote, kernel_timed_rtt_ms) = (RefCell::new(Vote::eager()), Cell::new(None));
     let observer = &|progress: &Progress| {
-        let is_slow = progress.mean_gap().is_none_or(|gap| gap >= PATIENT_GAP);
-        vote.borrow_mut().set(has_kernel.get() && progress.phase != Phase::Connecting && is_slow);
+        let is_slow = kernel_timed_rtt_ms.get().is_some_and(|rtt_ms| can_wait(progress.mean_gap(), rtt_ms));
+        vote.borrow_mut().set(is_slow && progress.phase != Phase::Connecting);
         observer(progress);
     };
     let progress = || Progress::new(clock::now(), deadline, target.timeouts, target.keepalive);
@@ -56,8 +56,8 @@ pub async fn run(
         }
     };
 
-    has_kernel.set(watch.is_some());
     let wire = Wire::new(socket);
+    kernel_timed_rtt_ms.set(watch.as_ref().and_then(|_| wire.counters()?.min_rtt_ms()));
     let mut driver = Driver::new(wire.clone(), progress(), observer);
     let (Ok(how) | Err(how)) = converse(&mut driver, target, question, &mut trace).await;
     let mark = if how == Ending::BodyEnd && wire.released_close().is_none() {
