@@ -20,7 +20,7 @@ pub fn run() {
     figure("how many times closer the agent is", sdk / ours, "×", Goal::AtLeast(50.0));
 }
 
-/// With 40 streams the agent rests between reads, unless one of them is too fast for that.
+/// With 40 streams the agent rests between reads, unless one of them is too fast for that, or for its round trip.
 pub fn resting() {
     for (nagle, delay_ms) in [(false, 0), (true, 0), (true, 15)] {
         let setup = Setup {
@@ -28,19 +28,21 @@ pub fn resting() {
             server: Server { nagle, ..Server::default() },
             ..Setup::default()
         };
-        let rig = Rig::of(
-            Turn::alone(),
-            Lab::start(setup, |request| {
-                let (frames, gap) = if request.number == 0 { (1100, 4) } else { (400, 10) };
-                Answer::of(request, vec!["x".into(); frames]).paced(ms(gap))
-            }),
-        );
-        let [eager, resting] = [(); 2].map(|()| {
-            let mut records =
-                rig.check(&["--json", "--frames", "--prompt", "hi", "--concurrency", "40"]).records();
-            records.retain(|record| record["tokens.output"] == 400);
-            records
-        });
+        // Two runs alike differ by as much as the bound, so the streams of several pairs are taken together.
+        let (mut eager, mut resting) = (Vec::new(), Vec::new());
+        for _ in 0..PAIRS {
+            let rig = Rig::of(
+                Turn::alone(),
+                Lab::start(setup, |request| {
+                    let (frames, gap) = if request.number == 0 { (1100, 4) } else { (400, 10) };
+                    Answer::of(request, vec!["x".into(); frames]).paced(ms(gap))
+                }),
+            );
+            for records in [&mut eager, &mut resting] {
+                let run = rig.check(&["--json", "--frames", "--prompt", "hi", "--concurrency", "40"]);
+                records.extend(run.records().into_iter().filter(|record| record["tokens.output"] == 400));
+            }
+        }
         let typical = |records: &[Record], path: &str| {
             median(records.iter().map(|record| record.number(path))).unwrap()
         };
@@ -78,5 +80,6 @@ pub fn resting() {
     }
 }
 
+const PAIRS: usize = 5;
 /// What a 1 kHz sender clock adds to every part of jitter anyway.
 const TICK_NOISE_MS: f64 = 0.41;

@@ -22,17 +22,21 @@ pub fn run() {
     sched_setaffinity(None, &one_core).unwrap();
 
     let rig = Rig::new(quick(), |answer| answer.paced(ms(2)));
-    let link = Path { name: "the lab's link", server: &rig.lab.server, address: rig.lab.address.ip() };
-    let loopback = Path { name: "loopback", server: &rig.lab.client, address: Ipv4Addr::LOCALHOST.into() };
+    let (far, near) =
+        ((&rig.lab.server, rig.lab.address.ip()), (&rig.lab.client, Ipv4Addr::LOCALHOST.into()));
+    let paths = [
+        Path { name: "16 kB blocks on the lab's link", server: far, block_bytes: RECORD_BYTES },
+        Path { name: "16 kB blocks on loopback", server: near, block_bytes: RECORD_BYTES },
+        Path { name: "128 kB blocks on loopback", server: near, block_bytes: BULK_BYTES },
+    ];
+    let loopback = &paths[1];
     let idle = config(&rig, "", "interval = '1000d'", &["a"]);
-    // The worst case for the filter: as many watches as there can be, and all on the unrelated traffic's port.
+    // As many watches as there can be, of other peers on the same port.
     let watch: String =
         (0..MAX_WATCHES).map(|index| format!("[[watch]]\npeer = '198.18.9.{index}:{PORT}'\n")).collect();
-    for path in [&link, &loopback] {
-        throughput_lost(&rig, path, "`run`", || Agent::start(&rig, &idle), Goal::AtMost(1.0));
-        throughput_lost(&rig, path, "watches", || Agent::start(&rig, &watch), Goal::AtMost(2.0));
-    }
-    throughput_lost(&rig, &loopback, "an empty program", empty_program, Goal::None);
+    throughput_lost(&rig, &paths, "`run`", || Agent::start(&rig, &idle), Some(1.0));
+    throughput_lost(&rig, &paths, "`run` with eight watches", || Agent::start(&rig, &watch), Some(2.0));
+    throughput_lost(&rig, &paths, "an empty program on tcp_probe", empty_program, None);
     sched_setaffinity(None, &all_cores).unwrap();
 
     let _counting = count_ebpf_time();
@@ -60,20 +64,26 @@ fn hooks(object: &str, agent: &Agent) {
 }
 
 /// Noise between two runs is larger than the effect, so this takes the median over many pairs, in alternating order.
-fn throughput_lost<T>(rig: &Rig, path: &Path, name: &str, attach: impl Fn() -> T, goal: Goal) {
+fn throughput_lost<T>(rig: &Rig, paths: &[Path; 3], name: &str, attach: impl Fn() -> T, most: Option<f64>) {
     let measure = |attached: bool| {
         let _attached = attached.then(&attach);
         std::thread::sleep(ms(50));
-        path.speed(rig)
+        paths.each_ref().map(|path| path.speed(rig))
     };
-    let lost = sorted((0..PAIRS).map(|pair| {
-        let (first, second) = (measure(pair % 2 == 0), measure(pair % 2 == 1));
-        100.0 * (1.0 - if pair % 2 == 0 { first / second } else { second / first })
-    }));
-    let reach = (PAIRS as f64).sqrt().ceil() as usize;
-    let interval = format!("95%: {:.1} to {:.1}", lost[PAIRS / 2 - reach], lost[PAIRS / 2 + reach]);
-    let name = format!("throughput lost to {name} on {} ({interval})", path.name);
-    figure(&name, lost[PAIRS / 2], "%", goal);
+    let pair = |index: usize| {
+        let (first, second) = (measure(index.is_multiple_of(2)), measure(!index.is_multiple_of(2)));
+        if index.is_multiple_of(2) { (first, second) } else { (second, first) }
+    };
+    let pairs: Vec<_> = (0..PAIRS).map(pair).collect();
+
+    println!("Throughput lost to {name}:");
+    for (index, path) in paths.iter().enumerate() {
+        let lost = sorted(pairs.iter().map(|(with, without)| 100.0 * (1.0 - with[index] / without[index])));
+        let reach = (PAIRS as f64).sqrt().ceil() as usize;
+        let (low, high) = (lost[PAIRS / 2 - reach], lost[PAIRS / 2 + reach]);
+        let name = format!("  {} (95% interval {low:.1} to {high:.1})", path.name);
+        figure(&name, lost[PAIRS / 2], "%", most.map_or(Goal::None, Goal::AtMost));
+    }
 }
 
 /// Attaches `return 0` to `tcp_probe`, which shows what the kernel charges for any program there.
@@ -95,13 +105,14 @@ fn empty_program() -> OwnedFd {
 /// The way from the client's namespace to a server.
 struct Path<'a> {
     name: &'static str,
-    server: &'a Namespace,
-    address: IpAddr,
+    server: (&'a Namespace, IpAddr),
+    block_bytes: usize,
 }
 
 impl Path<'_> {
     fn listen(&self) -> TcpListener {
-        self.server.run(|| Ok(TcpListener::bind((self.address, PORT))?)).unwrap()
+        let (namespace, address) = self.server;
+        namespace.run(|| Ok(TcpListener::bind((address, PORT))?)).unwrap()
     }
 
     /// How fast one connection moves blocks, with both ends on one thread.
@@ -114,10 +125,10 @@ impl Path<'_> {
             let (mut sender, mut receiver) = connect(&listener);
             let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
             udp.connect(udp.local_addr()?)?;
-            let mut block = vec![0; BLOCK_BYTES];
+            let mut block = vec![0; self.block_bytes];
             let speeds = (0..SLICES).map(|_| {
                 rate(|| sender.write_all(&block).and_then(|()| receiver.read_exact(&mut block)))
-                    / rate(|| udp.send(&block).and_then(|_| udp.recv(&mut block)))
+                    / rate(|| udp.send(&block[..RECORD_BYTES]).and_then(|_| udp.recv(&mut block)))
             });
             Ok(median(speeds).unwrap())
         };
@@ -145,7 +156,9 @@ const PORT: u16 = 443;
 const PAIRS: usize = 101;
 const SLICES: usize = 41;
 /// One full TLS record.
-const BLOCK_BYTES: usize = 16 << 10;
+const RECORD_BYTES: usize = 16 << 10;
+/// What iperf3 writes at a time. It travels in 64 kB segments, as bulk does where a network card merges packets.
+const BULK_BYTES: usize = 128 << 10;
 
 // From the kernel's `linux/bpf.h`. The last two are whole instructions.
 const BPF_PROG_LOAD: libc::c_int = 5;
