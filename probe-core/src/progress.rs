@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::record::FrameKind;
-use crate::trace::{Ending, Outage, Path};
+use crate::trace::{Ending, Outage, Path, REST};
 use crate::units::Time;
 
 /// Silence after which the socket sends a keepalive probe, and the time between probes.
@@ -96,9 +96,11 @@ impl Progress {
         }
     }
 
-    /// Between content frames so far.
-    pub fn mean_gap(&self) -> Option<Duration> {
-        self.since.since(self.first_content).checked_div(self.content_frames.saturating_sub(1))
+    /// Whether the stream cannot feel a [`REST`], because each frame's ACK is back well before the next frame is due.
+    pub fn can_wait(&self, rtt_ms: f64) -> bool {
+        let mean_gap =
+            self.since.since(self.first_content).checked_div(self.content_frames.saturating_sub(1));
+        mean_gap.is_none_or(|gap| gap.saturating_sub(REST_MARGIN).as_secs_f64() * 1e3 > rtt_ms)
     }
 
     pub fn on_glance(&mut self, glance: Glance, now: Time) {
@@ -164,6 +166,8 @@ const GLANCE_EVERY: Duration = Duration::from_millis(200);
 const LONGEST_DOUBT: Duration = Duration::from_secs(4);
 /// After the end marker or an error, how long to wait to see how the body ends. No timing includes it.
 const LINGER: Duration = Duration::from_millis(500);
+/// Frames come unevenly, so their mean gap must leave room for several rests.
+const REST_MARGIN: Duration = REST.saturating_mul(4);
 
 #[cfg(test)]
 mod tests {
@@ -215,5 +219,18 @@ mod tests {
     fn an_answer_after_the_flag_heals_the_outage() {
         let (.., outage) = run(8.0, |ms| if ms < 5000.0 { 0.0 } else { (ms / 1000.0).floor() * 1000.0 });
         assert!(outage.unwrap().healed);
+    }
+
+    #[test]
+    fn a_stream_can_wait_only_if_its_gaps_outlast_a_round_trip_and_a_rest() {
+        let can_wait = |gap_ms: f64, rtt_ms: f64| {
+            let long = Duration::from_secs(120);
+            let timeouts = Timeouts { connect: long, first_token: long, idle: long, total: long };
+            let mut progress = Progress::new(Time(0), Time(0) + long, timeouts, true);
+            (0..10).for_each(|n| progress.on_frame(FrameKind::Text, Time(0).plus_ms(f64::from(n) * gap_ms)));
+            progress.can_wait(rtt_ms)
+        };
+        assert!(can_wait(10.0, 0.1) && can_wait(40.0, 30.0));
+        assert!(!can_wait(4.0, 0.1) && !can_wait(10.0, 30.0) && !can_wait(32.0, 30.0));
     }
 }

@@ -20,7 +20,7 @@ use crate::target::{HttpVersion, Question, Target};
 use crate::transport::dial::{Line, dial};
 use crate::transport::driver::{Driver, Observer};
 use crate::transport::exchange::Exchange;
-use crate::transport::rest::{Vote, can_wait};
+use crate::transport::rest::Vote;
 use crate::transport::wire::Wire;
 use crate::transport::{proxy, tls};
 
@@ -43,7 +43,7 @@ pub async fn run(
     // A handshake is timed on our own clock, and so is everything without the kernel.
     let (vote, kernel_timed_rtt_ms) = (RefCell::new(Vote::eager()), Cell::new(None));
     let observer = &|progress: &Progress| {
-        let is_slow = kernel_timed_rtt_ms.get().is_some_and(|rtt_ms| can_wait(progress.mean_gap(), rtt_ms));
+        let is_slow = kernel_timed_rtt_ms.get().is_some_and(|rtt_ms| progress.can_wait(rtt_ms));
         vote.borrow_mut().set(is_slow && progress.phase != Phase::Connecting);
         observer(progress);
     };

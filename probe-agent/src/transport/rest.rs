@@ -4,7 +4,6 @@
 //! is short, and is never taken while any stream is fast enough to feel it.
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use probe_core::trace::REST;
 use probe_core::units::Time;
@@ -57,24 +56,5 @@ pub fn rested_until() -> Time {
     RESTED_UNTIL.get()
 }
 
-/// Whether a stream cannot feel a rest, because each frame's ACK is back well before the next frame is due.
-pub fn can_wait(mean_gap: Option<Duration>, rtt_ms: f64) -> bool {
-    mean_gap.is_none_or(|gap| gap.saturating_sub(MARGIN).as_secs_f64() * 1e3 > rtt_ms)
-}
-
-/// Frames come unevenly, so their mean gap must leave room for several rests.
-const MARGIN: Duration = REST.saturating_mul(4);
 /// With fewer, a rest seldom gathers two frames.
 const FEWEST_STREAMS: u32 = 16;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stream_can_wait_only_if_its_gaps_outlast_a_round_trip_and_a_rest() {
-        let gap = |ms| Some(Duration::from_millis(ms));
-        assert!(can_wait(None, 200.0) && can_wait(gap(10), 0.1) && can_wait(gap(40), 30.0));
-        assert!(!can_wait(gap(4), 0.1) && !can_wait(gap(10), 30.0) && !can_wait(gap(32), 30.0));
-    }
-}
