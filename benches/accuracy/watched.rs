@@ -4,37 +4,23 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use probe_lab::link::{FAR, ipv4, ipv6};
-use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{LABELS, Trial, percent};
-use crate::support::servers::Daemon;
-use crate::support::{AGENT, Rig, at_once, eventually, quick};
+use crate::support::watch::Watch;
+use crate::support::{AGENT, Rig, at_once, quick};
 use crate::{Goal, figure};
 
 /// Watches every lab's relay during `work`, and gives each process's line.
 pub fn beside<T>(work: impl FnOnce() -> T) -> (T, HashMap<u64, Value>) {
     let rig = Rig::new(quick(), at_once);
-    let log = |name: &str| std::fs::read_to_string(rig.path(&format!("{name}.log"))).unwrap();
     let watches = [("ipv4", ipv4(0, FAR).into()), ("ipv6", ipv6(0, FAR).into())].map(|(name, address)| {
         let peer = SocketAddr::new(address, probe_lab::PORT).to_string();
-        let mut command = rig.command(AGENT);
-        command.args(["watch", "--json", "--all-namespaces", "--peer", &peer]);
-        let daemon = Daemon::start(&rig, &rig.lab.client, name, &mut command);
-        eventually("the watch", || log(name).contains("Watching").then_some(()));
-        (name, daemon)
+        Watch::named(&rig, name, rig.command(AGENT), &["--json", "--all-namespaces", "--peer", &peer])
     });
     let result = work();
-
-    let mut lines = HashMap::new();
-    for (name, mut daemon) in watches {
-        daemon.signal(Signal::INT);
-        assert!(daemon.0.wait().unwrap().success());
-        let parsed =
-            log(name).lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
-        lines.extend(parsed.into_iter().map(|line| (line["pid"].as_u64().unwrap(), line)));
-    }
-    (result, lines)
+    let lines = watches.into_iter().flat_map(|mut watch| watch.stop());
+    (result, lines.map(|line| (line["pid"].as_u64().unwrap(), line.0)).collect())
 }
 
 pub fn report(trials: &[Trial]) {

@@ -5,6 +5,7 @@ pub mod browser;
 pub mod capture;
 pub mod postgres;
 pub mod servers;
+pub mod watch;
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;

@@ -144,10 +144,15 @@ pub fn trace_lifecycle(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
 }
 
 pub fn trace(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
-    let program = tracer(ebpf, program)?;
-    program.load(tracepoint, btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
-    program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+    load_tracer(ebpf, btf, program, tracepoint)?;
+    tracer(ebpf, program)?.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
     Ok(())
+}
+
+pub fn load_tracer(ebpf: &mut Ebpf, btf: &Btf, program: &str, tracepoint: &str) -> Result<()> {
+    tracer(ebpf, program)?
+        .load(tracepoint, btf)
+        .with_context(|| format!("cannot load the program for {tracepoint}"))
 }
 
 pub fn tracer<'a>(ebpf: &'a mut Ebpf, program: &str) -> Result<&'a mut BtfTracePoint> {

@@ -7,7 +7,7 @@ use aya::programs::tp_btf::BtfTracePointLink;
 use aya::{Btf, Ebpf};
 use probe_ebpf::watch::SocketKey;
 
-use crate::kernel::tracer;
+use crate::kernel::{load_tracer, tracer};
 
 pub struct OwnerSearch {
     sockets: Vec<SocketKey>,
@@ -17,9 +17,7 @@ pub struct OwnerSearch {
 impl OwnerSearch {
     /// This needs privileges. Attaching the loaded program later does not.
     pub fn load(ebpf: &mut Ebpf, btf: &Btf) -> Result<Self> {
-        tracer(ebpf, PROGRAM)?
-            .load(TRACEPOINT, btf)
-            .with_context(|| format!("cannot load the program for {TRACEPOINT}"))?;
+        load_tracer(ebpf, btf, PROGRAM, TRACEPOINT)?;
         Ok(Self { sockets: Vec::new(), link: None })
     }
 

@@ -63,9 +63,12 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
         });
         frames.collect()
     };
-    let jitter = |frame: i64| match pieces(content, frame) {
-        _ if content.len() < FEWEST_SEGMENTS => Pool::default(),
-        pieces => Pool::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms),
+    let jitter = |frame: i64| {
+        if content.len() < FEWEST_SEGMENTS {
+            return Pool::default();
+        }
+        let pieces = pieces(content, frame);
+        Pool::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms)
     };
     let doubt = |stall: Stall| Stall {
         cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
