@@ -93,33 +93,35 @@ fn the_default_cap_works_whichever_name_the_server_refuses() {
 
 #[test]
 fn reasoning_and_tool_calls_are_read_in_every_api() {
-    let events = |path: &str| match path {
-        "/v1/responses" => [
-            named(json!({"type": "response.reasoning_summary_text.delta", "delta": "hm"})),
-            named(
-                json!({"type": "response.function_call_arguments.delta", "output_index": 1, "delta": "{}"}),
-            ),
-        ],
-        "/v1/messages" => [
-            named(
-                json!({"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "hm"}}),
-            ),
-            named(
-                json!({"type": "content_block_delta", "index": 1, "delta": {"type": "input_json_delta", "partial_json": "{}"}}),
-            ),
-        ],
-        _ => [json!({"text": "hm", "thought": true}), json!({"functionCall": {"name": "f", "args": {}}})]
-            .map(|part| data(&json!({"candidates": [{"content": {"parts": [part]}}]}))),
+    let events = |answer: &Answer, path: &str| match path {
+        "/v1/responses" => {
+            let mut events = answer.call("f", &json!({"a": 1}));
+            events.insert(1, named(json!({"type": "response.reasoning_summary_text.delta", "delta": "hm"})));
+            events.concat()
+        }
+        "/v1/messages" => {
+            let mut events = answer.call("f", &json!({"a": 1}));
+            events[1..].iter_mut().for_each(|event| *event = event.replace("\"index\":0", "\"index\":1"));
+            let block = json!({"type": "thinking", "thinking": "hm"});
+            events
+                .insert(1, named(json!({"type": "content_block_start", "index": 0, "content_block": block})));
+            events.concat()
+        }
+        _ => {
+            [json!({"text": "hm", "thought": true}), json!({"functionCall": {"name": "f", "args": {}}})]
+                .map(|part| data(&json!({"candidates": [{"content": {"parts": [part]}}]})))
+                .concat()
+                + &answer.closing_after(0)
+        }
     };
-    let rig = Rig::raw(quick(), move |request| {
-        Script::stream().send(events(&request.path).concat()).send(Answer::to(request).closing_after(0))
-    });
-    for api in ["openai-responses", "anthropic", "gemini"] {
-        let record = rig.probe(&["--api", api, "--frames"]);
+    let rig =
+        Rig::raw(quick(), move |request| Script::stream().send(events(&Answer::to(request), &request.path)));
+    for (api, opening) in [("openai-responses", 1), ("anthropic", 1), ("gemini", 0)] {
+        let record = rig.probe(&["--api", api, "--frames", "--prompt", "hi"]);
         record
             .completed()
-            .is("frames.0.kind", "reasoning")
-            .is("frames.1.kind", "tool")
+            .is(&format!("frames.{opening}.kind"), "reasoning")
+            .is(&format!("frames.{}.kind", opening + 1), "tool")
             .null(&["timing_ms.first_text"]);
     }
 }

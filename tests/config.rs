@@ -8,6 +8,7 @@ fn check(rig: &Rig, config: impl AsRef<[u8]>) -> Run {
     rig.run(rig.command(AGENT).args(["run", "--check", "--config", "agent.toml"]).envs([
         ("RELAY_A_KEY", KEY),
         ("PROBE_DB_PASSWORD", KEY),
+        ("OPENAI_BASE_URL", "http://relay.test"),
         ("CREDENTIALS_DIRECTORY", "."),
     ]))
 }

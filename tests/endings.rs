@@ -1,6 +1,6 @@
 //! How a connection's end is told from the other ways that it could have ended.
 
-use probe_lab::{Answer, End, Fault, Script, Setup, ms};
+use probe_lab::{Answer, End, Fault, Script, Setup, Step, ms};
 
 use crate::support::{Record, Rig, over_both_versions};
 
@@ -115,4 +115,22 @@ fn a_connection_that_gets_no_answer_is_the_networks() {
         .ended("connect_error", "network")
         .is("tcp.syn_retransmits", 1)
         .null(&["timing_ms.connect", "tcp.rtt_ms"]);
+}
+
+#[test]
+fn a_response_that_never_gets_to_its_body_is_described() {
+    for (piece, said) in
+        [("HTTP/1.1 102 Processing\r\n\r\n", "interim responses"), ("HT", "bytes of a response's head")]
+    {
+        let start = if piece == "HT" { "HTTP/1.1 200 OK\r\nx: " } else { piece };
+        let rig = Rig::new(Setup::default(), move |_| {
+            let script = Script { status: 0, ..Script::stream() }.step(Step::Raw(start.into()));
+            (0..40)
+                .fold(script, |script, _| script.wait(ms(200)).step(Step::Raw(piece.into())))
+                .end(End::Hang)
+        });
+        rig.probe(&["--first-token-timeout", "1s", "--retries", "0"])
+            .ended("stalled", "unknown")
+            .has("explanation", said);
+    }
 }

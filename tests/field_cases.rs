@@ -56,7 +56,11 @@ fn usage(tokens: u32) -> String {
 }
 
 fn tool(answer: &Answer, arguments: &str) -> String {
-    delta(answer, json!({"tool_calls": [{"index": 0, "function": {"name": "f", "arguments": arguments}}]}))
+    let function = json!({"name": "f", "arguments": arguments});
+    delta(
+        answer,
+        json!({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}),
+    )
 }
 
 fn error(status: u16, message: &str) -> Script {
@@ -158,6 +162,11 @@ cases! {
         |a| whole(a).send(a.token("</thi")).send(a.token("nk>")).send(a.frames[..22].concat()).send(a.closing())
         => |r| r.ended("truncated", "middleware").has("explanation", "11 of the 40");
     a_stream_that_starts_over: "openai-chat", |a| half(a).send(a.frames.concat()).send(a.closing()) => |r| r.ended("wrong_answer", "unknown");
+    half_an_answer_with_padded_usage: "anthropic", |a| half(a).send(a.closing_after(2048)) => |r| r.ended("truncated", "middleware");
+    anthropic_events_with_no_names: "anthropic", |a| Script::stream().send(text(a).replace("event: ", ": "))
+        => |r| r.ended("malformed", "middleware").is("parse_success", false);
+    anthropic_with_no_message_start: "anthropic", |a| Script::stream().send(a.frames.concat()).send(a.closing())
+        => |r| r.ended("malformed", "middleware").is("sdk_raises", true).is("sdk_raises_in", "helper");
     no_blank_lines_between_events: "openai-chat", |a| Script::stream().send(text(a).replace("\n\n", "\n")) => |r| r.ended("malformed", "middleware");
     json_body_with_an_error_code: "openai-chat",
         |_| Script::json(200, &json!({"choices": null, "base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}))
@@ -192,7 +201,11 @@ cases! {
         => |r| r.ended("http_error", "account_pool");
     a_token_rate_limit: "openai-chat", |_| error(429, "exceeded token quota per minute") => |r| r.ended("http_error", "account_pool");
     our_key_quoted_in_the_refusal: "openai-chat", |_| error(401, "Your api key: ****We81 is invalid") => |r| r.ended("http_error", "config");
-    unknown_model: "openai-chat", |_| error(404, "no such model") => |r| r.ended("http_error", "config");
+    an_error_body_long_after_its_head: "openai-chat",
+        |_| Script::response(401, "application/json").wait(probe_lab::ms(1500)).send(r#"{"error": "Invalid API key"}"#)
+        => |r| r.ended("http_error", "config").has("explanation", "Invalid API key");
+    unknown_model: "openai-chat", |_| error(404, "no such model")
+        => |r| r.ended("http_error", "config").has("explanation", "We asked for /v1/chat/completions");
 
     // Odd, but healthy.
     plain_chat: "openai-chat", at_once => |r| r.completed().count("quirks", 0).is("parse_success", true).is("answer.model", "m");
@@ -241,7 +254,7 @@ cases! {
     usage_in_the_last_content_chunk: "openai-chat",
         |a| whole(a).send(data(&json!({"choices": [{"delta": {"content": "."}, "finish_reason": "stop"}], "usage": {"completion_tokens": 91}}))).send(DONE)
         => |r| r.completed().is("tokens.output", 91).is("tokens.counted_by", "usage");
-    tool_calls_only: "openai-chat", |a| a.begin().send(tool(a, "{\"a\":")).send(tool(a, "1}")).send(a.closing())
+    tool_calls_only: "openai-chat" ["--body", r#"{"tools": []}"#], |a| a.begin().send(tool(a, "{\"a\":")).send(tool(a, "1}")).send(a.closing())
         => |r| r.completed().is("frames.1.kind", "tool").null(&["timing_ms.first_text"]);
     cut_by_our_own_cap: "openai-chat" ["--max-tokens", "40"], |a| half(a).send(finish(a, "length")).send(DONE)
         => |r| r.completed().has("quirks", "token cap");
@@ -254,6 +267,8 @@ cases! {
         => |r| r.completed().is("parse_success", true);
     empty_ping_events: "openai-chat", |a| a.begin().send("event: ping\n\n").send(a.frames.concat()).send(a.closing())
         => |r| r.completed().is("sdk_raises", true).is("parse_success", false);
+    a_ping_after_an_id: "openai-chat", |a| Script::stream().send(text(a).replace("data: ", "id: 1\ndata: ").replacen("\n\n", "\n\n: ping\n\n", 1))
+        => |r| r.completed().is("sdk_raises", true).is("sdk_raises_in", "iteration");
     a_retry_field: "openai-chat", |a| Script::stream().send("retry: 3000\n\n").send(text(a)) => |r| r.completed().is("sdk_raises", true);
     infinite_logprobs_and_split_emoji: "openai-chat", |a| whole(a).send("data: {\"choices\":[],\"p\":-Infinity,\"s\":\"\\ud83d\"}\n\n").send(a.closing())
         => |r| r.completed().is("sdk_raises", false).has("quirks", "Infinity");

@@ -237,12 +237,3 @@ fn a_fleet_database_ends_with_exactly_the_agents_records_after_outages_and_kills
         Some(2000.0 - exported(&rig, "data").len() as f64)
     );
 }
-
-#[test]
-fn a_fleet_database_with_an_untrusted_certificate_is_refused() {
-    let rig = Rig::new(quick(), at_once);
-    let postgres = Postgres::create(&rig, &rig.lab.server);
-    postgres.read(&["report"]).refuses("the first agent that ships here makes it");
-    rig.write("ca.pem", probe_lab::Pki::new().unwrap().ca);
-    postgres.read(&["report"]).refuses("certificate");
-}

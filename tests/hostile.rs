@@ -18,7 +18,7 @@ fn flooding(setup: Setup, script: impl Fn(&Answer) -> Script + Send + Sync + 'st
 fn assert_refused(setup: Setup, limit: &str, script: impl Fn(&Answer) -> Script + Send + Sync + 'static) {
     let run = flooding(setup, script).check(&["--json", "--retries", "0"]);
     run.record().ended("malformed", "middleware").has("explanation", limit);
-    assert!(run.peak_mb < 150.0, "{} MB", run.peak_mb);
+    assert!((1.0..150.0).contains(&run.peak_mb), "{} MB", run.peak_mb);
 }
 
 fn endless(bytes: impl AsRef<[u8]>) -> Script {

@@ -13,6 +13,7 @@ fn the_package_installs_and_its_binary_runs_the_demo() {
             mount -t overlay none -o lowerdir=/$dir,upperdir=layers/$dir,workdir=layers/$dir.work /$dir
         done
         dpkg --install --path-include='/usr/share/*' \"$1\"
+        dpkg-deb --field \"$1\" Depends | grep -qw procps
         systemd-analyze verify --man=no /usr/lib/systemd/system/probe-agent.service
         RELAY_A_KEY=abcd probe-agent run --config /etc/probe-agent/config.toml --check
         zgrep -c idle /usr/share/man/man1/probe-agent-check.1.gz

@@ -63,6 +63,27 @@ tests:
           - exp_labels: { instance: vm, target: a, severity: critical }
             exp_annotations: { summary: "Over 2% of streams from a are cut, dropped or stalled", probes: "http://vm/probes" }
 
+  - name: stalls in a tenth of streams alert, and in a fiftieth do not; a panic alerts
+    interval: 1m
+    input_series:
+      - { series: 'relay_streams_total{instance="vm",target="a"}', values: 0+10x90 }
+      - { series: 'relay_stalled_streams_total{instance="vm",target="a"}', values: 0+1x90 }
+      - { series: 'relay_streams_total{instance="vm",target="b"}', values: 0+50x90 }
+      - { series: 'relay_stalled_streams_total{instance="vm",target="b"}', values: 0+1x90 }
+      - { series: 'probe_agent_panics_total{instance="vm"}', values: 0x60 1x30 }
+    alert_rule_test:
+      - { eval_time: 50m, alertname: ProbeAgentPanicked }
+      - eval_time: 70m
+        alertname: RelayStalling
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, severity: warning }
+            exp_annotations: { summary: Over 5% of streams from a freeze for more than a second, probes: "http://vm/probes" }
+      - eval_time: 70m
+        alertname: ProbeAgentPanicked
+        exp_alerts:
+          - exp_labels: { instance: vm, severity: warning }
+            exp_annotations: { summary: "A bug ended a probe or a thread of the agent at vm: see its log" }
+
   - name: a quiet probe, and then a dead agent
     interval: 1m
     input_series:

@@ -144,7 +144,7 @@ fn a_name_is_looked_up_and_the_system_roots_are_trusted() {
     let _relay = rig.lab.client.run(local).unwrap();
     let run = rig.run(
         rig.command(AGENT)
-            .args(["check", "https://localhost", "--model", "m", "--json"])
+            .args(["check", "https://localhost", "--model", "m", "--no-key", "--json"])
             .env("SSL_CERT_FILE", "ca.pem"),
     );
     run.record().completed().within("timing_ms.dns", 0.0..5000.0).is("target", "localhost");

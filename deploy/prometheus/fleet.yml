@@ -8,6 +8,11 @@ groups:
           sum by (region, target, baseline, evidence) (
             increase(relay_troubled_probes_total[5m]) * on (instance, target) group_left (region, baseline) relay_target_info
           )
+      - record: region_target_kind:relay_troubled_probes:increase
+        expr: |
+          sum by (region, target, baseline, kind) (
+            increase(relay_troubled_probes_total[5m]) * on (instance, target) group_left (region, baseline) relay_target_info
+          )
       # 1 where at least half of the probes failed or stalled, 0 where fewer did.
       - record: region_target:relay_bad:bool
         expr: |
@@ -37,6 +42,23 @@ groups:
             count by (target) (region_target:relay_bad_from_healthy_vm:bool) == 1
             and on (target) region_target:relay_network_evidence:ratio >= 0.5
           )
+      # A baseline that fails only on our own account's limits says nothing of the provider.
+      - record: target:relay_bad_by_account:bool
+        expr: |
+          sum by (target) (increase(relay_first_try_failures_total{blame="account_pool"}[5m]))
+          / (sum by (target) (region_target_kind:relay_troubled_probes:increase) > 0) > 0.9
+      # The kinds of trouble that each bad baseline can cause at a relay: its own, waits where it gives errors, and errors
+      # where it breaks answers.
+      - record: baseline_kind:relay_trouble_explained:bool
+        expr: |
+          label_replace(
+            max by (target, kind) (
+              region_target_kind:relay_troubled_probes:increase > 0
+              or label_replace(region_target_kind:relay_troubled_probes:increase{kind="error"} > 0, "kind", "slow", "", "")
+              or label_replace(region_target_kind:relay_troubled_probes:increase{kind="broken"} > 0, "kind", "error", "", "")
+            ) and on (target) avg by (target) (region_target:relay_bad_from_healthy_vm:bool) >= 0.5,
+            "baseline", "$1", "target", "(.*)"
+          )
 
       - alert: RegionalPathBad
         expr: |
@@ -52,15 +74,22 @@ groups:
         expr: |
           target:relay_bad_everywhere:bool
           and on (baseline) label_replace(
-            avg by (target) (region_target:relay_bad_from_healthy_vm:bool) < 0.5, "baseline", "$1", "target", "(.*)"
+            max by (target) (region_target:relay_bad_from_healthy_vm:bool) unless on (target) (
+              target:relay_bad_by_account:bool and on (target) avg by (target) (region_target:relay_bad_from_healthy_vm:bool) >= 0.5
+            ),
+            "baseline", "$1", "target", "(.*)"
           )
+          and on (target)
+            sum by (target) (
+              region_target_kind:relay_troubled_probes:increase unless on (baseline, kind) baseline_kind:relay_trouble_explained:bool
+            ) / sum by (target) (region_target_kind:relay_troubled_probes:increase) >= 0.5
         for: 3m
         labels: { severity: critical, scope: relay }
         annotations:
-          summary: "{{ $labels.target }} is bad from every region, while {{ $labels.baseline }} is fine"
+          summary: "{{ $labels.target }} is bad from every region, while {{ $labels.baseline }} shows nothing of the kind"
       - alert: ProviderSick
         expr: |
-          max by (target) (target:relay_bad_everywhere:bool)
+          (max by (target) (target:relay_bad_everywhere:bool) unless on (target) target:relay_bad_by_account:bool)
           and on (target) label_replace(max by (baseline) (relay_target_info{baseline!=""}), "target", "$1", "baseline", "(.*)")
         for: 3m
         labels: { severity: critical, scope: provider }

@@ -19,6 +19,10 @@ groups:
         expr: |
           sum by (instance, target) (increase(relay_interruptions_total[1h]))
           / (sum by (instance, target) (increase(relay_streams_total[1h])) > 0)
+      - record: target:relay_stalled_streams:ratio1h
+        expr: |
+          sum by (instance, target) (increase(relay_stalled_streams_total[1h]))
+          / (sum by (instance, target) (increase(relay_streams_total[1h])) > 0)
       - record: target:relay_recoveries:ratio1h
         expr: |
           sum by (instance, target) (increase(relay_recoveries_total[1h]))
@@ -73,6 +77,15 @@ groups:
         annotations:
           summary: "Over 2% of streams from {{ $labels.target }} are cut, dropped or stalled"
           probes: "http://{{ $labels.instance }}/probes"
+      - alert: RelayStalling
+        expr: |
+          target:relay_stalled_streams:ratio1h > 0.05
+          and sum by (instance, target) (increase(relay_stalled_streams_total[1h])) > 2.5
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 5% of streams from {{ $labels.target }} freeze for more than a second"
+          probes: "http://{{ $labels.instance }}/probes"
       - alert: RelayRateLimiting
         expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame="account_pool"}[30m])) > 2.5
         for: 2m
@@ -126,6 +139,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The agent at {{ $labels.instance }} cannot keep its records: check its disk and max_size"
+      - alert: ProbeAgentPanicked
+        expr: sum by (instance) (increase(probe_agent_panics_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A bug ended a probe or a thread of the agent at {{ $labels.instance }}: see its log"
       - alert: ProbeAgentBadConfig
         expr: min by (instance) (probe_agent_config_reload_ok) == 0
         for: 5m

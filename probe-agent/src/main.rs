@@ -6,6 +6,7 @@ mod config;
 mod daemon;
 mod dossier;
 mod fleet;
+mod host;
 mod kernel;
 mod logging;
 mod metrics;
@@ -55,9 +56,8 @@ fn main() -> ExitCode {
     // Each stream takes a descriptor, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    match &cli {
-        Cli::Run(args) => args.log.start(),
-        _ => logging::Log::default().start(),
+    if !matches!(cli, Cli::Run(_)) {
+        logging::Log::default().start();
     }
 
     let result = match cli {

@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::trace::Trace;
-
-/// A bucket that holds a tenth of the budget and gains the other nine tenths over a day. So no 24 hours spend more
+/// A bucket that holds a part of the budget, usually a tenth, and gains the rest over a day. So no 24 hours spend more
 /// than the budget, but for the probes that are under way when it runs out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
@@ -13,34 +11,41 @@ pub struct Budget {
     /// Below zero after a probe that cost more than the bucket held.
     level: f64,
     at: Timestamp,
+    /// What a burst takes at once. The bucket grows to hold that.
+    #[serde(default)]
+    burst: u64,
 }
 
 impl Budget {
-    pub fn new(per_day: u64, now: Timestamp) -> Self {
-        Self { per_day, level: per_day as f64 * BUCKET, at: now }
+    /// `burst` is 0 for a target with no bursts.
+    pub fn new(per_day: u64, burst: u64, now: Timestamp) -> Self {
+        let empty = Self { per_day, level: 0.0, at: now, burst };
+        Self { level: empty.capacity(), ..empty }
     }
 
-    /// The same spending under another limit.
-    pub fn resized(self, per_day: u64, now: Timestamp) -> Self {
-        let spent = self.per_day as f64 * BUCKET - self.available(now);
-        Self { per_day, level: (per_day as f64 * BUCKET - spent).max(-(per_day as f64)), at: now }
+    /// The same spending under other limits.
+    pub fn resized(self, per_day: u64, burst: u64, now: Timestamp) -> Self {
+        let (spent, full) = (self.capacity() - self.available(now), Self::new(per_day, burst, now));
+        Self { level: (full.level - spent).max(-(per_day as f64)), ..full }
     }
 
     pub fn available(self, now: Timestamp) -> f64 {
         let days = now.duration_since(self.at).as_secs_f64().max(0.0) / 86_400.0;
-        (self.level + days * self.sustained_per_day()).min(self.per_day as f64 * BUCKET)
+        (self.level + days * self.sustained_per_day()).min(self.capacity())
     }
 
     pub fn sustained_per_day(self) -> f64 {
-        self.per_day as f64 * (1.0 - BUCKET)
+        self.per_day as f64 - self.capacity()
     }
 
-    /// Takes the tokens if they are there. More than the bucket holds can be taken from a full one.
+    /// Takes the tokens if they are there.
+    ///
+    /// More than the bucket holds can be taken from one that is nearly full. It is never quite full for a burst, because
+    /// scheduled probes draw on it all the time.
     pub fn reserve(&mut self, tokens: u64, now: Timestamp) -> bool {
-        let is_there = self.available(now) >= (tokens as f64).min(self.per_day as f64 * BUCKET);
-        if is_there {
-            self.settle(0, tokens, now);
-        }
+        let is_there = self.available(now) >= (tokens as f64).min(self.capacity() * NEARLY_FULL);
+        // Also on a refusal, or after a clock that ran ahead the bucket would gain nothing until that time came again.
+        self.settle(0, if is_there { tokens } else { 0 }, now);
         is_there
     }
 
@@ -48,48 +53,24 @@ impl Budget {
     pub fn settle(&mut self, reserved: u64, spent: u64, now: Timestamp) {
         (self.level, self.at) = (self.available(now) + reserved as f64 - spent as f64, now);
     }
-}
 
-/// What a target's requests can cost.
-#[derive(Clone, Copy, Debug)]
-pub struct Appetite {
-    pub request_bytes: u64,
-    pub token_cap: u64,
-}
-
-impl Appetite {
-    /// Before any probe has shown better.
-    pub fn guess(self) -> u64 {
-        self.request_bytes / BYTES_PER_TOKEN + self.token_cap.min(USUAL_ANSWER_TOKENS)
-    }
-
-    /// What an attempt may be billed for. Usage is believed only within reason: a relay must not be able to end its
-    /// own monitoring with one huge number, or to be probed for free with a small one.
-    pub fn cost(self, trace: &Trace) -> u64 {
-        if trace.request_written.is_none() || trace.head.as_ref().is_some_and(|head| !head.is_success()) {
-            return 0;
-        }
-        let reply = &trace.reply;
-        let seen = (reply.answer_bytes + reply.reasoning_bytes) / BYTES_PER_TOKEN;
-        let prompt = reply.usage.prompt.unwrap_or(self.request_bytes / BYTES_PER_TOKEN);
-        let output = reply.usage.output.unwrap_or(reply.content().count() as u64).max(seen);
-        let most_prompt = self.request_bytes + HIDDEN_TOKENS;
-        prompt.clamp(self.request_bytes / (4 * BYTES_PER_TOKEN), most_prompt)
-            + output.min(self.token_cap.saturating_add(HIDDEN_TOKENS))
+    fn capacity(self) -> f64 {
+        let per_day = self.per_day as f64;
+        (self.burst as f64 / NEARLY_FULL).clamp(per_day * SMALLEST_BUCKET, per_day * LARGEST_BUCKET)
     }
 }
+
+/// One probe a minute at up to 250 tokens: the default prompt, for a tokenizer that splits every digit.
+pub const DEFAULT_DAILY_TOKENS: u64 = 400_000;
 
 /// Of the daily budget.
-const BUCKET: f64 = 0.1;
-const BYTES_PER_TOKEN: u64 = 4;
-const USUAL_ANSWER_TOKENS: u64 = 80;
-/// What a relay may add and bill for: a system prompt of its own, or reasoning past the cap.
-const HIDDEN_TOKENS: u64 = 8192;
+const SMALLEST_BUCKET: f64 = 0.1;
+const LARGEST_BUCKET: f64 = 0.5;
+const NEARLY_FULL: f64 = 0.9;
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reply::{Reply, Usage};
 
     fn minute(minute: i64) -> Timestamp {
         Timestamp::from_second(minute * 60).unwrap()
@@ -97,7 +78,7 @@ mod tests {
 
     #[test]
     fn a_small_budget_is_kept_and_lasts_through_every_hour() {
-        let mut budget = Budget::new(10_000, minute(0));
+        let mut budget = Budget::new(10_000, 0, minute(0));
         let probes: Vec<bool> = (0..3 * 1440).map(|at| budget.reserve(100, minute(at))).collect();
         let count = |minutes: &[bool]| minutes.iter().filter(|probed| **probed).count();
         assert!(probes.windows(1440).all(|day| (89..=100).contains(&count(day))));
@@ -106,23 +87,39 @@ mod tests {
 
     #[test]
     fn a_probe_larger_than_the_bucket_runs_and_is_paid_off() {
-        let mut budget = Budget::new(10_000, minute(0));
+        let mut budget = Budget::new(10_000, 0, minute(0));
         assert_eq!((0..1440).filter(|at| budget.reserve(4000, minute(*at))).count(), 3);
     }
 
     #[test]
     fn neither_a_clock_step_back_nor_a_new_limit_forgives_spending() {
-        let mut budget = Budget::new(10_000, minute(500));
+        let mut budget = Budget::new(10_000, 0, minute(500));
         budget.settle(0, 900, minute(500));
         assert_eq!(budget.available(minute(0)), 100.0);
-        assert_eq!(budget.resized(20_000, minute(500)).available(minute(500)), 1100.0);
+        assert_eq!(budget.resized(20_000, 0, minute(500)).available(minute(500)), 1100.0);
     }
 
     #[test]
-    fn absurd_usage_is_not_believed() {
-        let usage = Usage { prompt: Some(u64::MAX), output: Some(u64::MAX), reasoning: None };
-        let reply = Reply { usage, ..Reply::default() };
-        let trace = Trace { request_written: Some(Default::default()), reply, ..Trace::default() };
-        assert_eq!(Appetite { request_bytes: 200, token_cap: 100 }.cost(&trace), 300 + 2 * HIDDEN_TOKENS);
+    fn a_bucket_that_was_emptied_under_a_clock_that_ran_ahead_fills_again() {
+        let mut budget = Budget::new(10_000, 0, minute(0));
+        budget.settle(0, 1000, minute(31 * 1440));
+        assert!((1..30).any(|at| budget.reserve(100, minute(at))));
+    }
+
+    #[test]
+    fn the_default_sustains_a_probe_a_minute_with_a_tokenizer_that_splits_digits() {
+        let mut budget = Budget::new(DEFAULT_DAILY_TOKENS, 0, minute(0));
+        assert!((0..7 * 1440).all(|at| budget.reserve(220, minute(at))));
+    }
+
+    #[test]
+    fn a_daily_burst_over_a_tenth_of_the_budget_runs_at_any_offset_and_skips_no_probe() {
+        for offset in [0, 1, 7, 700] {
+            let mut budget = Budget::new(250_000, 250 * 140, minute(0));
+            for at in 0..5 * 1440 {
+                assert!(at % 2 == 1 || budget.reserve(140, minute(at)), "probe at {at}");
+                assert!(at % 1440 != offset || budget.reserve(250 * 140, minute(at)), "burst at {at}");
+            }
+        }
     }
 }

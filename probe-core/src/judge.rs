@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::flow::Flow;
 use crate::record::{
-    Answer, Cause, Clock, CountedBy, Finding, FrameKind, FrameTimes, Http, Outcome, Stall, Tcp, TcpEnd,
-    Timing, Tls, Tokens,
+    Answer, Cause, Clock, CountedBy, Finding, FrameKind, FrameTimes, Http, Jitter, Outcome, SdkUse, Stall,
+    Tcp, TcpEnd, Timing, Tls, Tokens,
 };
 use crate::timing::{Attribution, KernelView, Piece, STALL_MS, attribute};
 use crate::trace::{Close, Cut, Ending, FailureKind, Happening, Mark, REQUEST_ID_HEADERS, Span, Trace};
-use crate::units::{Time, round_ms};
+use crate::units::{Time, human_ms, round_ms};
 use crate::verdict::{Silence, Verdict};
 
 /// Judges one attempt. The finding has its `frames`.
@@ -24,6 +24,8 @@ pub struct Judge<'a> {
     pub verdict: Verdict<'a>,
     /// Of the content frames. Its times count from `trace.started`.
     pub attribution: Attribution,
+    /// Our own host held the stream up, so its pace says nothing of the relay.
+    is_disturbed: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -41,9 +43,10 @@ impl<'a> Judge<'a> {
                 read: frame.mark.read.ms_since(trace.started) - rested(frame.mark),
             })
             .collect();
-        let attribution = attribute(&pieces, flow);
+        let mut attribution = attribute(&pieces, flow);
+        let is_disturbed = discount_own_gaps(&mut attribution, &pieces, trace);
         let verdict = Verdict::of(trace, flow.map_or(0, Flow::undelivered));
-        Self { trace, kernel, verdict, attribution }
+        Self { trace, kernel, verdict, attribution, is_disturbed }
     }
 
     pub fn flow(&self) -> Option<&Flow> {
@@ -55,7 +58,7 @@ impl<'a> Judge<'a> {
         let outcome = self.verdict.outcome();
         let has_content = !self.attribution.times.is_empty();
         let is_ok = trace.head.as_ref().is_some_and(|head| head.is_success());
-        let sdk_raises = self.sdk_raises();
+        let (sdk_raises, sdk_raises_in) = self.sdk_raises();
         let unreadable = matches!(outcome, Outcome::ErrorInStream | Outcome::Malformed | Outcome::NotAStream);
         let mut finding = Finding {
             outcome,
@@ -84,11 +87,21 @@ impl<'a> Judge<'a> {
             tcp: self.tcp(),
             parse_success: is_ok.then_some(!unreadable && sdk_raises != Some(true)),
             sdk_raises,
+            sdk_raises_in,
             frames: Some(self.frames()),
         };
         finding.explanation = self.verdict.sentence(trace, &finding);
         if trace.kernel.is_some() && self.kernel.is_none() {
             finding.quirks.push("kernel events are missing, so only userspace times are given".into());
+        }
+        if self.is_disturbed {
+            let paused = trace.host.paused_ms(Span { start: trace.started, end: trace.end.mark.read });
+            let what = if paused > 0.0 {
+                format!("did not run for {}", human_ms(paused))
+            } else {
+                "was offline".into()
+            };
+            finding.quirks.push(format!("the agent {what}, so the stream's pace is not judged"));
         }
         finding
     }
@@ -150,10 +163,15 @@ impl<'a> Judge<'a> {
         Some(round_ms(time.ms_since(self.trace.request_written?)))
     }
 
+    /// How long the relay kept us waiting for something, unless that may have been waiting for us.
+    fn wait_for(&self, arrival: Time) -> Option<f64> {
+        self.since_request(arrival).filter(|_| !self.trace.host.delayed(arrival))
+    }
+
     fn timing(&self) -> Timing {
         let trace = self.trace;
         let first = |wanted: fn(FrameKind) -> bool| {
-            self.since_request(self.at(trace.reply.frames.iter().find(|frame| wanted(frame.kind))?.mark))
+            self.wait_for(self.at(trace.reply.frames.iter().find(|frame| wanted(frame.kind))?.mark))
         };
         let tls = trace.tls.as_ref().map(|tls| {
             let waits =
@@ -166,11 +184,11 @@ impl<'a> Judge<'a> {
             tls: tls.map(|(all, _)| round_ms(all)),
             tls_server: tls.map(|(_, server)| round_ms(server)),
             tls_local: tls.map(|(all, server)| round_ms(all - server)),
-            headers: trace.head.as_ref().and_then(|head| self.since_request(self.at(head.mark))),
+            headers: trace.head.as_ref().and_then(|head| self.wait_for(self.at(head.mark))),
             first_frame: first(|_| true),
             first_token: first(FrameKind::is_content),
-            first_text: trace.reply.first_text.and_then(|mark| self.since_request(self.at(mark))),
-            total: self.since_request(self.end()),
+            first_text: trace.reply.first_text.and_then(|mark| self.wait_for(self.at(mark))),
+            total: self.wait_for(self.end()).filter(|_| !self.is_disturbed),
         }
     }
 
@@ -206,7 +224,8 @@ impl<'a> Judge<'a> {
         let at_once = span <= 0.0 || (self.attribution.came_batched && span <= few_round_trips);
         // Far more tokens than bytes: usage holds reasoning that it does not declare, or padding.
         let implausible = streamed > 2 * (reply.answer_bytes + reply.reasoning_bytes) + UNSEEN_TOKENS;
-        (streamed > 1 && !at_once && !implausible).then(|| round_ms((streamed - 1) as f64 / span * 1e3))
+        (streamed > 1 && !at_once && !implausible && !self.is_disturbed)
+            .then(|| round_ms((streamed - 1) as f64 / span * 1e3))
     }
 
     /// A relay that only pretends to stream sends a long answer as one frame.
@@ -215,17 +234,24 @@ impl<'a> Judge<'a> {
         self.attribution.buffered.or((one_lump && self.kernel.is_some()).then_some(true))
     }
 
-    /// The gap between the last content and a broken end.
+    /// The gap between the last content and the end, which a client waits for too.
     fn last_silence(&self) -> Option<Stall> {
         let cause = match self.verdict {
             Verdict::SilentDrop(_) | Verdict::Stalled(Silence::Undelivered(_)) => Cause::Network,
             Verdict::Stalled(Silence::Pings(_)) => Cause::Generation,
-            Verdict::Stalled(_) | Verdict::TimedOut | Verdict::Interrupted(_) => Cause::Unknown,
+            Verdict::Stalled(_) | Verdict::TimedOut | Verdict::Interrupted(_) | Verdict::Completed { .. } => {
+                Cause::Unknown
+            }
             _ => return None,
         };
         let (after_frame, last) = self.trace.reply.content().next_back()?;
-        let duration_ms = round_ms(self.end().ms_since(self.at(last.mark)));
-        (duration_ms > STALL_MS).then_some(Stall { after_frame, duration_ms, cause })
+        let silence = Span { start: self.at(last.mark), end: self.end() };
+        let duration_ms = round_ms(silence.ms());
+        (duration_ms > STALL_MS && !self.trace.host.explains(silence)).then_some(Stall {
+            after_frame,
+            duration_ms,
+            cause,
+        })
     }
 
     fn peer_close(&self) -> Option<(Time, TcpEnd)> {
@@ -276,8 +302,16 @@ impl<'a> Judge<'a> {
         Http { status: Some(head.status), version: Some(head.version.clone()), request_ids, headers }
     }
 
-    /// `None` where we stopped waiting before the SDK would have.
-    fn sdk_raises(&self) -> Option<bool> {
+    /// Whether the SDK raises, and in which use of it. `None` where we stopped waiting before the SDK would have.
+    fn sdk_raises(&self) -> (Option<bool>, Option<SdkUse>) {
+        match (self.iteration_raises(), &self.trace.reply.helper_fault) {
+            (Some(true), _) => (Some(true), Some(SdkUse::Iteration)),
+            (ended, Some(fault)) if ended.is_some() || !fault.at_end => (Some(true), Some(SdkUse::Helper)),
+            (raises, _) => (raises, None),
+        }
+    }
+
+    fn iteration_raises(&self) -> Option<bool> {
         let trace = self.trace;
         match &trace.end.how {
             _ if trace.head.as_ref().is_some_and(|head| !head.is_success()) => Some(true),
@@ -310,6 +344,23 @@ impl<'a> Judge<'a> {
         });
         frames.collect()
     }
+}
+
+/// Takes the gaps that our own host caused out of the stalls. If there is any, the jitter is of our making too.
+fn discount_own_gaps(attribution: &mut Attribution, pieces: &[Piece], trace: &Trace) -> bool {
+    let at = |ms: f64| trace.started.plus_ms(ms);
+    let gaps = attribution
+        .times
+        .windows(2)
+        .map(|pair| Span { start: at(pair[0].arrived), end: at(pair[1].arrived) });
+    let ours = pieces.iter().zip(gaps).filter(|(_, gap)| trace.host.explains(*gap));
+    let after_frames: Vec<usize> = ours.map(|(piece, _)| piece.index).collect();
+    if !after_frames.is_empty() {
+        attribution.stalls.retain(|stall| after_frames.binary_search(&stall.after_frame).is_err());
+        attribution.jitter = Jitter { local: attribution.jitter.local, ..Jitter::default() };
+        (attribution.source, attribution.buffered) = (Cause::Unknown, None);
+    }
+    !after_frames.is_empty()
 }
 
 /// Slow start delivers a whole buffered answer within this many round trips.

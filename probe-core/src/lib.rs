@@ -4,7 +4,9 @@
 
 pub mod api;
 pub mod budget;
+pub mod cost;
 pub mod flow;
+pub mod host;
 pub mod judge;
 pub mod limits;
 pub mod progress;
@@ -15,11 +17,15 @@ pub mod reply;
 pub mod report;
 pub mod retry;
 pub mod schedule;
+pub mod score;
 pub mod stats;
 pub mod story;
+#[cfg(test)]
+mod streams;
 pub mod text;
 pub mod timing;
 pub mod trace;
+pub mod trusted_time;
 pub mod units;
 pub mod verdict;
 pub mod watch;

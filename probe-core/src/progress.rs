@@ -17,7 +17,9 @@ pub enum Phase {
     FirstByte,
     #[strum(to_string = "streaming")]
     Streaming,
-    /// The end marker or an error has come.
+    #[strum(to_string = "reading the error")]
+    ErrorBody,
+    /// The end marker or an error in the stream has come.
     #[strum(to_string = "completed")]
     Completed,
 }
@@ -80,7 +82,7 @@ impl Progress {
     }
 
     pub fn on_read(&mut self, now: Time) {
-        self.last_read = now;
+        (self.last_read, self.path.last_read) = (now, Some(now));
         if let Some(outage) = &mut self.path.outage {
             outage.healed = true;
         }
@@ -129,7 +131,7 @@ impl Progress {
         let dead = self.path.dead();
         let overdue = waited >= self.patience();
         match self.phase {
-            Phase::Completed if overdue || now >= self.deadline => Some(Ending::Enough),
+            Phase::Completed | Phase::ErrorBody if overdue || now >= self.deadline => Some(Ending::Enough),
             Phase::Connecting if overdue => Some(Ending::Idle),
             Phase::FirstByte
                 if dead.is_some_and(|outage| now.since(outage.last_packet) >= self.timeouts.idle) =>
@@ -153,6 +155,7 @@ impl Progress {
             Phase::Connecting => self.timeouts.connect,
             Phase::FirstByte => self.timeouts.first_token,
             Phase::Streaming => self.timeouts.idle,
+            Phase::ErrorBody => self.timeouts.idle.min(ERROR_BODY_WAIT),
             Phase::Completed => LINGER,
         }
     }
@@ -166,6 +169,8 @@ const GLANCE_EVERY: Duration = Duration::from_millis(200);
 const LONGEST_DOUBT: Duration = Duration::from_secs(4);
 /// After the end marker or an error, how long to wait to see how the body ends. No timing includes it.
 const LINGER: Duration = Duration::from_millis(500);
+/// An error's body says whose fault it was, and a proxy can send it well after the head.
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(10);
 /// Frames come unevenly, so their mean gap must leave room for several rests.
 const REST_MARGIN: Duration = REST.saturating_mul(4);
 

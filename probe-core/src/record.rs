@@ -11,9 +11,6 @@ use crate::api::Api;
 /// The version of the record format.
 pub const SCHEMA: u32 = 1;
 
-/// The time to the first token that a relay is held against, unless the user sets another.
-pub const FIRST_TOKEN_TARGET: &str = "1500ms";
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub schema: u32,
@@ -32,6 +29,8 @@ pub struct Record {
     pub price: Option<Price>,
     /// Equal for targets that send the same prompt.
     pub prompt_bytes: Option<u64>,
+    /// What the target's first token is held against.
+    pub first_token_target_ms: Option<f64>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.
@@ -51,27 +50,6 @@ impl Record {
             .first()
             .map_or((self.last.outcome, self.last.blame), |first| (first.outcome, first.blame))
     }
-
-    /// Whether it failed on any try, stalled, or was slow to its first token.
-    pub fn is_bad(&self, slow_ms: f64) -> bool {
-        self.first_try().0 != Outcome::Completed
-            || !self.last.stalls.is_empty()
-            || self.last.timing_ms.first_token.is_some_and(|ms| ms > slow_ms)
-    }
-
-    /// Whether the first try succeeded; `None` if it failed through our own fault, which no score counts.
-    pub fn score(&self) -> Option<bool> {
-        let (outcome, blame) = self.first_try();
-        (!blame.is_some_and(Blame::is_ours)).then_some(outcome == Outcome::Completed)
-    }
-}
-
-/// Whether a bad probe points at the network. `resent` is whether we had to send anything again, which says little
-/// of a probe that the relay then failed.
-pub fn shows_network((outcome, blame): (Outcome, Option<Blame>), stalls: &[Stall], resent: bool) -> bool {
-    blame == Some(Blame::Network)
-        || stalls.iter().any(|stall| stall.cause == Cause::Network)
-        || (outcome == Outcome::Completed && resent)
 }
 
 /// For a million tokens, in any one currency.
@@ -111,6 +89,7 @@ pub struct Finding {
     pub tcp: Tcp,
     pub parse_success: Option<bool>,
     pub sdk_raises: Option<bool>,
+    pub sdk_raises_in: Option<SdkUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frames: Option<Vec<FrameTimes>>,
 }
@@ -199,7 +178,7 @@ names!(
     Traffic {
         Scheduled,
         Burst,
-        /// From `check`.
+        /// From `check`, one at a time.
         #[default]
         Manual,
     }
@@ -215,6 +194,11 @@ impl FrameKind {
 }
 
 names!(TcpEnd { Fin, Rst, Timeout, Local });
+
+names!(
+    /// How a program reads a stream with an SDK. Whatever breaks plain iteration breaks the helper too.
+    SdkUse { Iteration, Helper }
+);
 
 names!(CountedBy { Usage, Frames });
 

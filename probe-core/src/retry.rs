@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::trace::{Ending, FailureKind, Head, Trace};
+use crate::reply::Sdk;
+use crate::trace::{Ending, FailureKind, Trace};
 
 pub fn is_retryable(trace: &Trace, now: Timestamp) -> bool {
     let Some(head) = &trace.head else {
@@ -19,7 +20,7 @@ pub fn is_retryable(trace: &Trace, now: Timestamp) -> bool {
         };
     };
     match head.header("x-should-retry") {
-        _ if head.is_success() || asked_wait(head, now).is_some_and(|wait| wait > LONGEST_ASKED_WAIT) => {
+        _ if head.is_success() || asked_wait(trace, now).is_some_and(|wait| wait > LONGEST_ASKED_WAIT) => {
             false
         }
         Some("true") => true,
@@ -29,13 +30,14 @@ pub fn is_retryable(trace: &Trace, now: Timestamp) -> bool {
 }
 
 /// The wait before retry number `retry`, counted from 0. `random` is in `0..1`.
-pub fn wait(head: Option<&Head>, retry: u32, now: Timestamp, random: f64) -> Duration {
-    head.and_then(|head| asked_wait(head, now)).unwrap_or_else(|| {
+pub fn wait(trace: &Trace, retry: u32, now: Timestamp, random: f64) -> Duration {
+    asked_wait(trace, now).unwrap_or_else(|| {
         FIRST_WAIT.saturating_mul(2u32.saturating_pow(retry)).min(LONGEST_WAIT).mul_f64(1.0 - JITTER * random)
     })
 }
 
-fn asked_wait(head: &Head, now: Timestamp) -> Option<Duration> {
+fn asked_wait(trace: &Trace, now: Timestamp) -> Option<Duration> {
+    let head = trace.head.as_ref()?;
     let number = |name: &str| head.header(name)?.parse::<f64>().ok().filter(|number| number.is_finite());
     let date = || {
         let date =
@@ -44,7 +46,9 @@ fn asked_wait(head: &Head, now: Timestamp) -> Option<Duration> {
     };
     let seconds =
         number("retry-after-ms").map(|ms| ms / 1e3).or_else(|| number("retry-after")).or_else(date)?;
-    (seconds > 0.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+    let is_ignored =
+        trace.setup.api.dialect().facts().sdk == Sdk::Anthropic && seconds > LONGEST_ANTHROPIC_WAIT_SECONDS;
+    (seconds > 0.0 && !is_ignored).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -52,18 +56,33 @@ const LONGEST_WAIT: Duration = Duration::from_secs(8);
 const JITTER: f64 = 0.25;
 /// The OpenAI SDK gives up when it is told to wait longer.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(120);
+/// Told to wait longer, Anthropic's 0.x SDKs back off as usual. Later ones would sleep through many probes' slots.
+const LONGEST_ANTHROPIC_WAIT_SECONDS: f64 = 60.0;
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Api;
+    use crate::trace::Head;
 
-    fn head(status: u16, headers: &[(&str, &str)]) -> Head {
+    fn answered(status: u16, headers: &[(&str, &str)]) -> Trace {
         let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Head { status, version: "1.1".into(), headers, mark: Default::default() }
+        let head = Head { status, version: "1.1".into(), headers, mark: Default::default() };
+        Trace { head: Some(head), ..Trace::default() }
     }
 
     fn retryable(status: u16, headers: &[(&str, &str)]) -> bool {
-        is_retryable(&Trace { head: Some(head(status, headers)), ..Trace::default() }, Timestamp::UNIX_EPOCH)
+        is_retryable(&answered(status, headers), Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn on_anthropic_a_wait_over_a_minute_gives_way_to_the_usual_backoff() {
+        for (asked, ms) in [("60", 60_000), ("61", 500), ("3600", 500)] {
+            let mut trace = answered(429, &[("retry-after", asked)]);
+            trace.setup.api = Api::Anthropic;
+            assert!(is_retryable(&trace, Timestamp::UNIX_EPOCH));
+            assert_eq!(wait(&trace, 0, Timestamp::UNIX_EPOCH, 0.0).as_millis(), ms);
+        }
     }
 
     #[test]
@@ -79,7 +98,7 @@ mod tests {
     #[test]
     fn the_wait_is_the_one_asked_for_or_else_doubles_to_a_ceiling() {
         let ms = |headers: &[(&str, &str)], retry, random| {
-            wait(Some(&head(429, headers)), retry, Timestamp::UNIX_EPOCH, random).as_millis()
+            wait(&answered(429, headers), retry, Timestamp::UNIX_EPOCH, random).as_millis()
         };
         assert_eq!([0, 1, 2, 9, 99].map(|retry| ms(&[], retry, 0.0)), [500, 1000, 2000, 8000, 8000]);
         assert_eq!(ms(&[], 0, 1.0), 375);

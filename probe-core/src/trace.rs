@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
+use crate::host::Host;
 use crate::limits::Limit;
 use crate::reply::Reply;
 use crate::units::{Offset, Seq, Tick, Time};
@@ -24,12 +25,25 @@ pub struct Trace {
     pub tls: Option<Handshake>,
     pub request_written: Option<Time>,
     pub head: Option<Head>,
+    #[serde(default)]
+    pub before_head: BeforeHead,
     pub reply: Reply,
     pub end: End,
     /// How the peer closed, as the socket calls showed it.
     pub close: Option<Close>,
     pub path: Path,
     pub kernel: Option<KernelLog>,
+    #[serde(default)]
+    pub host: Host,
+}
+
+/// What came in answer to the request before the response's head, or instead of one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BeforeHead {
+    /// Responses with a 1xx status.
+    pub interim_responses: u64,
+    /// On HTTP/1.1, the bytes of a head that never ended.
+    pub bytes: u64,
 }
 
 /// What the judge must know of the settings.
@@ -42,6 +56,9 @@ pub struct Setup {
     pub proxied: bool,
     /// These very settings have completed a probe before, so they are not what is wrong.
     pub proven: bool,
+    /// The path that was asked for, scrubbed, if we added an API version to the one that the user gave.
+    #[serde(default)]
+    pub guessed_path: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -213,6 +230,9 @@ pub struct Path {
     pub outage: Option<Outage>,
     /// The last packet from the peer that a look at the socket showed.
     pub last_heard: Option<Time>,
+    /// When bytes were last read, whether or not they completed anything.
+    #[serde(default)]
+    pub last_read: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

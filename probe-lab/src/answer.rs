@@ -111,6 +111,58 @@ impl Answer {
         }
     }
 
+    /// The events of a whole stream that is one tool call, with its arguments in two pieces.
+    pub fn call(&self, name: &str, arguments: &Value) -> Vec<String> {
+        let text = arguments.to_string();
+        let pieces = <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)));
+        let opening = self.opening.split_inclusive("\n\n").take(1).map(String::from);
+        let rest: Vec<String> = match self.api {
+            Api::Chat => {
+                let calling = |call: Value| self.chunk(json!({"tool_calls": [call]}), Value::Null);
+                let start = calling(
+                    json!({"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": ""}}),
+                );
+                let deltas =
+                    pieces.map(|piece| calling(json!({"index": 0, "function": {"arguments": piece}})));
+                [start]
+                    .into_iter()
+                    .chain(deltas)
+                    .chain([self.chunk(json!({}), "tool_calls".into()), DONE.into()])
+                    .collect()
+            }
+            Api::Responses => {
+                let item = |arguments: &str| json!({"type": "function_call", "id": "fc", "call_id": "call_1", "name": name, "arguments": arguments});
+                let mut response = self.response("completed");
+                response["output"] = json!([item(&text)]);
+                let start =
+                    json!({"type": "response.output_item.added", "output_index": 0, "item": item("")});
+                let deltas = pieces.map(|piece| json!({"type": "response.function_call_arguments.delta", "item_id": "fc", "output_index": 0, "delta": piece}));
+                let done =
+                    json!({"type": "response.output_item.done", "output_index": 0, "item": item(&text)});
+                let end = json!({"type": "response.completed", "response": response});
+                [start].into_iter().chain(deltas).chain([done, end]).map(named).collect()
+            }
+            Api::Anthropic => {
+                let block = json!({"type": "tool_use", "id": "call_1", "name": name, "input": {}});
+                let start = json!({"type": "content_block_start", "index": 0, "content_block": block});
+                let deltas = pieces.map(|piece| json!({"type": "content_block_delta", "index": 0, "delta": {"type": "input_json_delta", "partial_json": piece}}));
+                let closing = self.closing().replace("end_turn", "tool_use");
+                [start]
+                    .into_iter()
+                    .chain(deltas)
+                    .map(named)
+                    .chain(closing.split_inclusive("\n\n").map(String::from))
+                    .collect()
+            }
+            Api::Gemini => {
+                let content =
+                    json!({"role": "model", "parts": [{"functionCall": {"name": name, "args": arguments}}]});
+                vec![data(&json!({"candidates": [{"content": content}]})), self.closing()]
+            }
+        };
+        opening.chain(rest).collect()
+    }
+
     /// A Chat Completions chunk.
     pub fn chunk(&self, delta: Value, finish_reason: Value) -> String {
         data(&json!({
@@ -130,7 +182,15 @@ impl Answer {
         match self.api {
             Api::Chat => self.chunk(json!({"role": "assistant", "content": ""}), Value::Null),
             Api::Responses => {
-                named(json!({"type": "response.created", "response": self.response("in_progress")}))
+                let item = json!({"type": "message", "id": "msg", "status": "in_progress", "role": "assistant", "content": []});
+                let part = json!({"type": "output_text", "text": "", "annotations": []});
+                [
+                    json!({"type": "response.created", "response": self.response("in_progress")}),
+                    json!({"type": "response.output_item.added", "output_index": 0, "item": item}),
+                    json!({"type": "response.content_part.added", "item_id": "msg", "output_index": 0, "content_index": 0, "part": part}),
+                ]
+                .map(named)
+                .concat()
             }
             Api::Anthropic => {
                 let usage = json!({"input_tokens": self.prompt_tokens, "output_tokens": 1});

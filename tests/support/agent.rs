@@ -21,8 +21,9 @@ pub fn config(rig: &Rig, top: &str, defaults: &str, names: &[&str]) -> String {
     let target =
         |name: &&str| format!("[[target]]\nname = '{name}'\nurl = '{}'\nmodel = '{name}'\n", rig.lab.url());
     let budget = if defaults.contains("daily_tokens") { "" } else { "daily_tokens = 1_000_000_000_000" };
+    let key = if defaults.contains("key_") { "" } else { "key_env = 'OPENAI_API_KEY'" };
     format!(
-        "{top}\n[defaults]\nca_file = 'ca.pem'\n{budget}\n{defaults}\n{}",
+        "{top}\n[defaults]\nca_file = 'ca.pem'\n{key}\n{budget}\n{defaults}\n{}",
         names.iter().map(target).collect::<String>()
     )
 }

@@ -20,6 +20,7 @@ use tempfile::TempDir;
 
 pub const AGENT: &str = env!("CARGO_BIN_EXE_probe-agent");
 pub const KEY: &str = "sk-test-4fJq9ZxLr27VbN0cTuWe81";
+pub const BASE_URL_VARIABLES: [&str; 3] = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
 
 pub struct Rig {
     pub lab: Lab,
@@ -72,11 +73,12 @@ impl Rig {
         self.path(name)
     }
 
-    /// A program with a clean environment that holds the key, in the rig's folder.
+    /// A program with a clean environment that holds the key for the lab's relay, in the rig's folder.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").current_dir(self.dir.path());
         command.envs(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
+        command.envs(BASE_URL_VARIABLES.map(|name| (name, self.lab.url())));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -93,6 +95,7 @@ impl Rig {
     pub fn checker(&self, url: &str) -> Command {
         let mut command = self.command(AGENT);
         command.args(["check", url, "--model", "m", "--ca-file", "ca.pem"]);
+        command.envs(BASE_URL_VARIABLES.map(|name| (name, url)));
         command
     }
 

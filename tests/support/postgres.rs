@@ -85,12 +85,23 @@ impl<'a> Postgres<'a> {
 
     /// Runs a command of the agent that reads the database.
     pub fn read(&self, args: &[&str]) -> super::Run {
+        self.read_at("127.0.0.1/postgres?sslmode=verify-full&sslrootcert=ca.pem", args)
+    }
+
+    /// `place` is the URL from its host on.
+    pub fn read_at(&self, place: &str, args: &[&str]) -> super::Run {
         let mut command = self.rig.command(super::AGENT);
-        command.args(args).args([
-            "--database",
-            "postgres://probe@127.0.0.1/postgres?sslmode=verify-full&sslrootcert=ca.pem",
-        ]);
+        command.args(args).args(["--database", &format!("postgres://probe@{place}")]);
         super::Run::of(self.namespace.spawn(command.env("PGPASSWORD", PASSWORD)).unwrap())
+    }
+
+    pub fn execute(&self, sql: &str) {
+        let mut command = self.tool("psql");
+        command
+            .args(["-h", "127.0.0.1", "-U", "probe", "-d", "postgres", "-c", sql])
+            .env("PGPASSWORD", PASSWORD);
+        let run = super::Run::of(self.namespace.spawn(&mut command).unwrap());
+        assert_eq!(run.code, 0, "{run:?}");
     }
 
     fn tool(&self, name: &str) -> Command {

@@ -55,7 +55,7 @@ pub fn package(host: &Host, agent: &Path, folder: &Path) -> Result<PathBuf> {
     let maintainer: String = maintainer.unwrap_or_else(|_| "The probe-agent authors".into());
     let control: String = format!(
         "Package: probe-agent\nVersion: {version}\nArchitecture: {architecture}\nMaintainer: {maintainer}\n\
-         Depends: libc6 (>= {libc}), libgcc-s1, ca-certificates\nSection: net\nPriority: optional\n\
+         Depends: libc6 (>= {libc}), libgcc-s1, ca-certificates, procps\nSection: net\nPriority: optional\n\
          Description: eBPF probe of LLM API relays\n \
          Tells whether a relay is fit for production, and whose fault a bad stream was.\n"
     );

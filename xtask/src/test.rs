@@ -12,7 +12,7 @@ pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     host.install(PACKAGES)?;
     let python: PathBuf = host.python("sdk")?.join("python");
     install_chromium(host, &python)?;
-    cmd!(host.sh, "cargo test --locked --lib -- {filters...}").run()?;
+    cmd!(host.sh, "cargo test --locked --lib --bins -- {filters...}").run()?;
     cmd!(host.sh, "cargo build --locked --test e2e").run()?;
     let deb: PathBuf =
         dist::package(host, &host.target.join("debug/probe-agent"), &host.target.join("debug"))?;
@@ -45,7 +45,10 @@ pub const PACKAGES: &[&str] = &[
     "nginx",
     "haproxy",
     "curl",
+    "faketime",
+    "iproute2",
     "postgresql",
+    "procps",
     "prometheus",
     "systemd",
     "tcpdump",

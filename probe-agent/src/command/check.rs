@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use futures_util::stream::{self, StreamExt};
+use probe_core::record::Traffic;
+use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals};
 
 use crate::kernel::Kernel;
 use crate::probe;
@@ -26,7 +28,7 @@ pub struct Args {
     /// How many probes to run [default: as many as --concurrency]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     count: Option<u32>,
-    /// How many to run at once
+    /// How many to run at once. Probes that run together are stored as a burst, apart from the score
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     concurrency: u32,
     /// Print one JSON record a line, and nothing else
@@ -38,9 +40,9 @@ pub struct Args {
     /// Do not load eBPF; time in userspace only
     #[arg(long)]
     no_kernel: bool,
-    /// The time that the first token is held against
-    #[arg(long, value_name = "TIME", default_value = probe_core::record::FIRST_TOKEN_TARGET)]
-    first_token_target: Period,
+    /// The time that the first token is held against [default: 1500ms]
+    #[arg(long, value_name = "TIME")]
+    first_token_target: Option<Period>,
     /// The target's name in records [default: the URL's host and port]
     #[arg(long)]
     name: Option<String>,
@@ -58,12 +60,17 @@ pub fn run(args: Args) -> Result<bool> {
     // Loading eBPF takes about as long as reading the system's roots and seeding TLS.
     let loading = (!args.no_kernel).then(|| std::thread::spawn(Kernel::load));
     let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
-    let target_ms = args.first_token_target.ms();
+    let target_ms = args.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms);
     let store = args.data_dir.as_deref().map(Store::create).transpose()?;
     if let Some(store) = &store {
         target.proven.set(store.is_proven(&target.fingerprint)?);
     }
-    let writer = store.map(Writer::keeping_all).transpose()?;
+    let writer = args
+        .data_dir
+        .clone()
+        .zip(store)
+        .map(|(folder, store)| Writer::keeping_all(folder, store))
+        .transpose()?;
     let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     let kernel = loaded.transpose().unwrap_or_else(|error| {
         let _ =
@@ -71,6 +78,7 @@ pub fn run(args: Args) -> Result<bool> {
         None
     });
     let count = args.count.unwrap_or(args.concurrency);
+    let traffic = if count.min(args.concurrency) > 1 { Traffic::Burst } else { Traffic::Manual };
     let mut out = anstream::stdout();
     if !args.json {
         write!(out, "{}", view::probe::heading(&target))?;
@@ -85,6 +93,7 @@ pub fn run(args: Args) -> Result<bool> {
         while let Some(mut probe) = live.beside(probes.next()).await {
             let record = &mut probe.record;
             record.region.clone_from(&args.region);
+            (record.traffic, record.first_token_target_ms) = (traffic, Some(target_ms));
             summary.add(record);
             live.finished_one();
             let mut text = match (args.json, count) {
@@ -93,7 +102,7 @@ pub fn run(args: Args) -> Result<bool> {
                 (false, _) => view::probe::line(record, summary.probes()),
             };
             if let Some(writer) = &writer {
-                writer.submit(Task::Add(Entry::new(record, Some(probe.traces), target_ms)));
+                writer.submit(Task::Add(Entry::new(record, Some(probe.traces))));
             }
             record.last.frames.take_if(|_| !args.frames);
             if args.json {
@@ -106,7 +115,7 @@ pub fn run(args: Args) -> Result<bool> {
         anyhow::Ok(())
     })??;
     if !args.json && count > 1 {
-        write!(out, "{}", summary.render(target_ms))?;
+        write!(out, "{}", summary.render(Goals { first_token_ms: target_ms, ..Goals::default() }))?;
     }
     if let Some(writer) = writer {
         if target.proven.get() {

@@ -27,13 +27,20 @@ pub fn run(args: &Args) -> Result<bool> {
 
     let (mut records, mut kept) = (args.source.open()?, args.source.open()?);
     let mut out = BufWriter::new(std::io::stdout().lock());
-    records.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
-        let traces = if args.traces { kept.traces(&serde_json::from_str::<Named>(json)?.id)? } else { None };
+    let mut traces_of = |json: &str| {
+        kept.traces(&serde_json::from_str::<Named>(json)?.id)?.as_deref().map(unpack).transpose()
+    };
+    let mut lost_traces = None;
+    let scanned = records.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
+        let traces = if args.traces { traces_of(json) } else { Ok(None) };
+        let traces = traces.map_err(|error| lost_traces = Some(error)).unwrap_or(None);
         Ok(match traces.zip(json.strip_suffix('}')) {
-            Some((traces, fields)) => writeln!(out, "{fields},\"traces\":{}}}", unpack(&traces)?),
+            Some((traces, fields)) => writeln!(out, "{fields},\"traces\":{traces}}}"),
             None => writeln!(out, "{json}"),
         }?)
-    })?;
+    });
     out.flush()?;
-    Ok(true)
+    scanned?;
+    lost_traces
+        .map_or(Ok(true), |error| Err(error.context("some traces are damaged, so their records lack them")))
 }

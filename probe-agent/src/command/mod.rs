@@ -29,17 +29,16 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
         .on_thread_park(crate::transport::rest::maybe_rest)
         .build()
         .context("cannot start")?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, future);
-    // A DNS lookup that we gave up on cannot be cancelled.
-    runtime.shutdown_background();
-    Ok(result)
+    let tasks = tokio::task::LocalSet::new();
+    tasks.spawn_local(crate::host::watch_for_pauses());
+    Ok(tasks.block_on(&runtime, future))
 }
 
 /// Where the history is.
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Source {
-    /// The folder that holds the history
+    /// The folder that holds the history, or a history file
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// The PostgreSQL database that agents ship to. Its password comes from PGPASSWORD

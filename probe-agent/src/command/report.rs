@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
-use probe_core::record::FIRST_TOKEN_TARGET;
-use probe_core::report::{Goals, Judgement, Settings, Window};
+use probe_core::report::{Settings, Window};
+use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals, Judgement, MAX_STALL_RATE};
 
 use super::{Source, moment, save};
 use crate::target::options::Period;
@@ -46,15 +46,18 @@ pub struct Query {
     /// A peak window, in place of the two defaults; may be repeated. Example: 'Berlin office=09:00-17:00,Europe/Berlin,weekdays'
     #[arg(long = "window", value_name = "NAME=FROM-TO[,ZONE][,weekdays]")]
     windows: Vec<String>,
-    /// What P95 first token must stay within
-    #[arg(long, value_name = "TIME", default_value = FIRST_TOKEN_TARGET)]
-    first_token_target: Period,
+    /// What P95 first token must stay within [default: each target's own, or 1500ms]
+    #[arg(long, value_name = "TIME")]
+    first_token_target: Option<Period>,
     /// What the Wilson lower bound of success must reach, such as 99%
     #[arg(long, value_name = "SHARE", value_parser = share)]
     min_success: Option<f64>,
     /// What the interruption rate must stay within, such as 0.5%
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_interruptions: Option<f64>,
+    /// The share of streams that may stall for over a second [default: 5%]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_stalls: Option<f64>,
 }
 
 impl Query {
@@ -87,19 +90,19 @@ impl Query {
                 .map(|text| window(text, &zone).with_context(|| format!("--window “{text}”")))
                 .collect::<Result<_>>()?,
         };
-        let first_token_ms = self.first_token_target.ms();
         let goals = Goals {
-            first_token_ms,
+            first_token_ms: self.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms),
+            max_stall_rate: self.max_stalls.unwrap_or(MAX_STALL_RATE),
             min_success: self.min_success,
             max_interruption_rate: self.max_interruptions,
         };
-        Ok(Settings { zone, windows, goals })
+        Ok(Settings { zone, windows, goals, overrides_first_token: self.first_token_target.is_some() })
     }
 }
 
 pub fn run(args: &Args) -> Result<bool> {
     let settings = args.query.settings()?;
-    let report = args.source.open()?.report(args.query.time()?, &settings)?;
+    let (report, damage) = args.source.open()?.report(args.query.time()?, &settings)?;
     if let Some(path) = &args.html {
         save(path, &page::report::render(&report, &settings.zone, false))?;
     }
@@ -107,8 +110,10 @@ pub fn run(args: &Args) -> Result<bool> {
         true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?,
         false => write!(anstream::stdout(), "{}", view::report::render(&report, &settings.zone))?,
     }
+    damage.map_or(Ok(()), Err)?;
     let mut relays = report.targets.iter().filter(|standing| !standing.is_baseline).peekable();
-    Ok(!args.strict || (relays.peek().is_some() && relays.all(|relay| relay.verdict == Judgement::Pass)))
+    Ok(!args.strict
+        || (relays.peek().is_some() && relays.all(|relay| relay.score.verdict == Judgement::Pass)))
 }
 
 fn zone(text: &str) -> Result<TimeZone> {

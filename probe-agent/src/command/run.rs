@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use probe_core::budget::Budget;
 use probe_core::units::counted;
 
 use crate::config::{Config, Plan};
@@ -20,13 +19,16 @@ pub struct Args {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    pub log: crate::logging::Log,
+    log: crate::logging::Log,
 }
 
 pub fn run(args: &Args) -> Result<bool> {
     let config = Config::load(&args.config)?;
     if !args.check {
-        return crate::daemon::run(&args.config, config).map(|()| true);
+        let (log, backlog) = args.log.start_queued();
+        let ended = crate::daemon::run(&args.config, config, &log, backlog);
+        log.drain();
+        return ended.map(|()| true);
     }
     let rows: Vec<Vec<String>> = config.plans.iter().map(row).collect();
     let mut out = anstream::stdout();
@@ -47,8 +49,8 @@ pub fn run(args: &Args) -> Result<bool> {
 fn row(plan: &Plan) -> Vec<String> {
     let daily = |interval: std::time::Duration, size: u64| size as f64 * 86_400.0 / interval.as_secs_f64();
     let probes = daily(plan.interval, 1) + plan.burst.map_or(0.0, |burst| daily(burst.interval, burst.size));
-    let tokens = probes * plan.target.appetite().guess() as f64;
-    let is_over = tokens > Budget::new(plan.daily_tokens, Timestamp::now()).sustained_per_day();
+    let tokens = probes * plan.target.cost_model().guess() as f64;
+    let is_over = tokens > plan.budget(Timestamp::now()).sustained_per_day();
     let bursts = plan.burst.map(|burst| {
         format!(", {} at once every {}", burst.size, humantime::format_duration(burst.interval))
     });

@@ -7,7 +7,6 @@ mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
@@ -82,8 +81,8 @@ impl Config {
                 .error("region: agents that share a database each need one, at the top of the file"));
         }
         let retention = Retention {
-            keep: history.parse("keep")?.map_or(KEEP, |Period(keep)| keep),
-            max_bytes: history.read("max_size", size)?.unwrap_or(MAX_BYTES),
+            keep: history.parse("keep")?.map_or(Retention::DEFAULT.keep, |Period(keep)| keep),
+            max_bytes: history.read("max_size", size)?.unwrap_or(Retention::DEFAULT.max_bytes),
             is_outbox: fixed.postgres.is_some(),
         };
         let trace_sample = history.read("trace_sample", share)?.unwrap_or(TRACE_SAMPLE);
@@ -152,7 +151,4 @@ fn share(value: Value) -> Result<f64> {
 }
 
 const LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
-const KEEP: Duration = Duration::from_secs(30 * 86_400);
-/// Room for 30 days of about 20 targets at the default interval.
-const MAX_BYTES: u64 = 2_000_000_000;
 const TRACE_SAMPLE: f64 = 0.05;

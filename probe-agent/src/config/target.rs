@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
+use jiff::Timestamp;
 use probe_core::api::Api;
-use probe_core::record::{FIRST_TOKEN_TARGET, Price};
+use probe_core::budget::{Budget, DEFAULT_DAILY_TOKENS};
+use probe_core::record::Price;
+use probe_core::score::FIRST_TOKEN_TARGET_MS;
 use strum::VariantArray;
 
 use super::reader::{Table, Value};
@@ -22,6 +25,17 @@ pub struct Plan {
     pub first_token_target_ms: f64,
     pub baseline: Option<String>,
     pub price: Option<Price>,
+}
+
+impl Plan {
+    /// With nothing spent, and probes at their guessed cost.
+    pub fn budget(&self, now: Timestamp) -> Budget {
+        Budget::new(self.daily_tokens, self.burst_size() * self.target.cost_model().guess(), now)
+    }
+
+    pub fn burst_size(&self) -> u64 {
+        self.burst.map_or(0, |burst| burst.size)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -86,8 +100,8 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
     })?;
 
     let burst = shared.burst_size.filter(|size| *size > 0);
-    let daily_tokens = shared.daily_tokens.unwrap_or(DAILY_TOKENS);
-    let at_once = target.appetite().guess() * burst.unwrap_or(1);
+    let daily_tokens = shared.daily_tokens.unwrap_or(DEFAULT_DAILY_TOKENS);
+    let at_once = target.cost_model().guess() * burst.unwrap_or(1);
     if at_once > daily_tokens {
         let what = if burst.is_some() { "burst" } else { "probe" };
         return Err(blame(
@@ -99,7 +113,7 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
         interval: shared.interval.unwrap_or(INTERVAL),
         burst: burst.map(|size| Burst { size, interval: shared.burst_interval.unwrap_or(BURST_INTERVAL) }),
         daily_tokens,
-        first_token_target_ms: shared.first_token_target.unwrap_or(FIRST_TOKEN_TARGET.parse()?).ms(),
+        first_token_target_ms: shared.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms),
         // A baseline named in the defaults is not its own.
         baseline: shared.baseline.filter(|baseline| *baseline != name),
         price,
@@ -227,5 +241,3 @@ const INTERVAL: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const BURST_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_BURST: u64 = 2000;
-/// Enough for the default prompt once a minute, with room to spare: at $10 a million, $2.50 a day at the very most.
-const DAILY_TOKENS: u64 = 250_000;

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use probe_core::budget::{Appetite, Budget};
+use probe_core::budget::Budget;
+use probe_core::cost::CostModel;
 use probe_core::record::{Record, Traffic};
 use probe_core::schedule::Slots;
+use probe_core::score::{Fields, Rolling, Sample};
 use tokio::task::{JoinSet, spawn_local};
 
-use super::account::{Account, Scores, WINDOW_SECONDS, budget_key};
+use super::account::{Account, budget_key};
 use crate::config::{Config, Plan};
 use crate::fleet::otlp::Otlp;
 use crate::kernel::Kernel;
@@ -37,7 +39,7 @@ pub struct Agent {
 struct Job {
     agent: Rc<Agent>,
     plan: Plan,
-    appetite: Appetite,
+    cost_model: CostModel,
     region: Option<String>,
     trace_sample: f64,
 }
@@ -52,11 +54,11 @@ impl Agent {
         let mut loops = JoinSet::new();
         for plan in config.plans {
             self.relays.declare(&plan, config.region.as_deref());
-            let (appetite, region) = (plan.target.appetite(), config.region.clone());
+            let (cost_model, region) = (plan.target.cost_model(), config.region.clone());
             let job = Rc::new(Job {
                 agent: self.clone(),
                 plan,
-                appetite,
+                cost_model,
                 region,
                 trace_sample: config.trace_sample,
             });
@@ -73,12 +75,13 @@ impl Agent {
     /// Updates the gauges that move with time.
     pub fn refresh(&self) {
         let now = Timestamp::now();
-        self.accounts.borrow_mut().iter_mut().for_each(|(name, account)| self.show(name, account, now));
+        self.accounts.borrow().iter().for_each(|(name, account)| self.show(name, account, now));
         self.own.marked_sockets.set(self.kernel.as_ref().map_or(0, |kernel| kernel.marked_sockets() as i64));
         self.own.heartbeat.set(unix_now());
     }
 
-    fn show(&self, name: &str, account: &mut Account, now: Timestamp) {
+    fn show(&self, name: &str, account: &Account, now: Timestamp) {
+        self.relays.excused.of(name, &[]).set(account.scores.excused(now) as f64);
         self.relays.budget_available.of(name, &[]).set(account.budget.available(now).floor());
         match account.scores.lower_bound(now) {
             Some(bound) => drop(self.relays.wilson.of(name, &[]).set(bound)),
@@ -94,46 +97,37 @@ impl Agent {
             accounts.extract_if(|name, _| !config.plans.iter().any(|plan| plan.target.name == *name));
         removed.for_each(|(name, _)| self.relays.forget(&name));
         let mut new: Vec<&str> = Vec::new();
-        for Plan { target, daily_tokens, .. } in &config.plans {
-            let estimate = target.appetite().guess();
-            let account = accounts.entry(target.name.clone()).or_insert_with(|| {
-                new.push(&target.name);
-                let budget = Budget::new(*daily_tokens, now);
-                Account {
-                    budget,
-                    estimate,
-                    in_flight: 0,
-                    is_bursting: false,
-                    model: target.model.clone(),
-                    scores: Scores::default(),
-                }
+        for plan in &config.plans {
+            let account = accounts.entry(plan.target.name.clone()).or_insert_with(|| {
+                new.push(&plan.target.name);
+                Account::new(plan, now)
             });
-            account.budget = account.budget.resized(*daily_tokens, now);
-            if account.model != target.model {
-                (account.model, account.scores) = (target.model.clone(), Scores::default());
-            }
+            account.adopt(plan, now);
         }
 
         let mut store = Store::open(&config.fixed.data_dir)?;
-        for Plan { target, daily_tokens, .. } in &config.plans {
+        for plan @ Plan { target, .. } in &config.plans {
             target.proven.set(store.is_proven(&target.fingerprint)?);
             if let Some(account) = accounts.get_mut(&target.name).filter(|_| new.contains(&&target.name[..]))
                 && let Some(saved) = store.state::<Budget>(&budget_key(&target.name))?
             {
-                account.budget = saved.resized(*daily_tokens, now);
+                account.budget = saved;
+                account.fit_budget(plan, now);
             }
         }
-        let since =
-            if new.is_empty() { now } else { Timestamp::from_second(now.as_second() - WINDOW_SECONDS)? };
+        let since = if new.is_empty() {
+            now
+        } else {
+            Timestamp::from_millisecond(now.as_millisecond() - Rolling::WINDOW_MS)?
+        };
         store.scan(since..now, &mut |json| {
-            let record: Record = serde_json::from_str(json)?;
-            let counts = record.traffic == Traffic::Scheduled && record.region == config.region;
-            if let Some(account) =
-                accounts.get_mut(&record.target).filter(|_| counts && new.contains(&&record.target[..]))
-                && record.model.as_ref() == Some(&account.model)
-                && let Some(success) = record.score()
+            let record: Fields = serde_json::from_str(json)?;
+            let (target, region) = (&record.target.0[..], record.region.as_ref().map(|region| &region.0[..]));
+            let counts = record.traffic == Traffic::Scheduled && region == config.region.as_deref();
+            if let Some(account) = accounts.get_mut(target).filter(|_| counts && new.contains(&target))
+                && record.model.as_ref().is_some_and(|model| model.0 == account.model)
             {
-                account.scores.add(record.started_at, success);
+                account.scores.add(&mut record.sample());
             }
             Ok(())
         })
@@ -165,13 +159,14 @@ impl Job {
             if if is_burst { account.is_bursting } else { account.in_flight >= MAX_IN_FLIGHT } {
                 return Err("busy");
             }
-            if !account.budget.reserve(account.estimate * size, Timestamp::now()) {
+            let estimate = account.meter.estimate();
+            if !account.budget.reserve(estimate * size, Timestamp::now()) {
                 return Err("budget");
             }
             account.is_bursting |= is_burst;
             account.in_flight += u64::from(!is_burst);
             self.save(account);
-            Ok(account.estimate)
+            Ok(estimate)
         };
         self.with_account(admit).unwrap_or(Err("busy"))
     }
@@ -181,7 +176,11 @@ impl Job {
         for _ in 0..size {
             probes.spawn_local(self.clone().probe(traffic, slot, reserved));
         }
-        while probes.join_next().await.is_some() {}
+        self.agent.own.in_flight.inc_by(size as i64);
+        // A probe that panics ends here too, once the hook has logged and counted it.
+        while probes.join_next().await.is_some() {
+            self.agent.own.in_flight.dec();
+        }
         self.with_account(|account| match traffic {
             Traffic::Burst => account.is_bursting = false,
             _ => account.in_flight = account.in_flight.saturating_sub(1),
@@ -191,41 +190,39 @@ impl Job {
     async fn probe(self: Rc<Self>, traffic: Traffic, slot: Timestamp, reserved: u64) {
         let (agent, plan) = (&self.agent, &self.plan);
         let was_proven = plan.target.proven.get();
-        agent.own.in_flight.inc();
         let mut probe = probe::run(&plan.target, agent.kernel.as_ref(), &|_| {}).await;
-        agent.own.in_flight.dec();
         let record = &mut probe.record;
         (record.traffic, record.slot, record.price) = (traffic, Some(slot), plan.price);
         (record.region, record.baseline) = (self.region.clone(), plan.baseline.clone());
+        record.first_token_target_ms = Some(plan.first_token_target_ms);
+        let mut sample = Sample::of(record);
 
         log(record);
         agent.own.observe(&probe);
         if let Some(otlp) = &agent.otlp {
             otlp.export(&probe, &plan.target);
         }
-        self.with_account(|account| self.settle(account, &probe, reserved));
+        self.with_account(|account| self.settle(account, &probe, &mut sample, reserved));
         if !was_proven && probe.record.completed() {
             agent.writer.submit(Task::Proven(plan.target.fingerprint.clone()));
         }
-        let keeps_trace =
-            probe.record.is_bad(plan.first_token_target_ms) || fastrand::f64() < self.trace_sample;
+        let keeps_trace = sample.is_bad(plan.first_token_target_ms) || fastrand::f64() < self.trace_sample;
         let traces = keeps_trace.then_some(probe.traces);
-        agent.writer.submit(Task::Add(Entry::new(&mut probe.record, traces, plan.first_token_target_ms)));
+        agent.writer.submit(Task::Add(Entry::new(&mut probe.record, traces)));
     }
 
-    fn settle(&self, account: &mut Account, probe: &Probe, reserved: u64) {
+    fn settle(&self, account: &mut Account, probe: &Probe, sample: &mut Sample, reserved: u64) {
         let (record, now) = (&probe.record, Timestamp::now());
-        let spent = probe.traces.iter().map(|trace| self.appetite.cost(trace)).sum();
+        let costs = probe.traces.iter().map(|trace| self.cost_model.cost(trace));
+        let spent = account.meter.charge(costs, record.completed(), now);
         account.budget.settle(reserved, spent, now);
-        if record.completed() {
-            account.estimate = spent;
-        }
-        if let Some(success) = record.score().filter(|_| record.traffic == Traffic::Scheduled) {
-            account.scores.add(record.started_at, success);
+        account.fit_budget(&self.plan, now);
+        if !sample.is_burst {
+            account.scores.add(sample);
         }
         self.save(account);
         self.agent.relays.tokens_spent.of(&record.target, &[]).inc_by(spent);
-        self.agent.relays.observe(probe);
+        self.agent.relays.observe(probe, sample);
         self.agent.show(&record.target, account, now);
     }
 

@@ -2,15 +2,15 @@
 
 mod account;
 mod agent;
+mod clients;
 mod pages;
 mod server;
 
-use std::fs::File;
 use std::net::TcpListener;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -24,28 +24,24 @@ use crate::config::{Config, Fixed, KernelUse};
 use crate::fleet::otlp::Otlp;
 use crate::fleet::shipper;
 use crate::kernel::{Attached, Kernel, privileges};
+use crate::logging::{self, Backlog, Queue};
 use crate::metrics::{AgentMetrics, RelayMetrics, WatchMetrics};
-use crate::store::writer::Writer;
-use crate::store::{self, Store};
+use crate::store::writer::{Health, Writer};
+use crate::store::{self, Store, damage, lock};
 use crate::watch::{Filter, Watcher};
 
-pub fn run(path: &Path, config: Config) -> Result<()> {
+pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result<()> {
     let fixed = config.fixed.clone();
-    let attached = attach(fixed.kernel)?;
-    let filters: Vec<&Filter> = fixed.watches.iter().map(|watch| &watch.filter).collect();
-    let watcher = (!filters.is_empty()).then(|| Watcher::attach(&filters)).transpose()?;
-    let (store, _lock) = open_store(&fixed.data_dir)?;
-    let listener =
-        TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
-    let can = |path: &Path, access: Access| {
-        accessat(CWD, path, access, AtFlags::EACCESS) != Err(rustix::io::Errno::ACCESS)
-    };
-    privileges::drop_all(attached.is_some(), || {
-        can(&fixed.data_dir, Access::WRITE_OK) && Config::load(path).is_ok()
-    })?;
+    let prepared = prepare(path, &fixed);
+    // Only now, because a thread that began before the capabilities were dropped would keep them.
+    backlog.start()?;
+    let Prepared { attached, watcher, listener, _lock } = prepared?;
 
     let mut registry = Registry::default();
-    let (relays, own) = (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry));
+    let (relays, own) =
+        (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry, log.dropped.clone()));
+    logging::count_panics(own.panics.clone());
+    let store = open_store(&fixed.data_dir, &own.store)?;
     let watched = WatchMetrics::new(&mut registry);
     if let Some(watcher) = watcher {
         keep_watching(fixed.watches.iter().map(|watch| watch.name.clone()).collect(), watcher, watched)?;
@@ -53,13 +49,7 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
     let (heartbeat, pages) = (own.heartbeat.clone(), fixed.pages.then(|| fixed.data_dir.clone()));
-    let site = Arc::new(Site {
-        registry,
-        heartbeat,
-        ready: AtomicBool::new(false),
-        pages,
-        making_page: Arc::default(),
-    });
+    let site = Arc::new(Site::new(registry, heartbeat, pages));
     let writer = Writer::start(fixed.data_dir.clone(), store, own.store.clone())?;
     let kernel = attached.map(Attached::start).transpose()?;
     if let Some(address) = &fixed.postgres {
@@ -109,6 +99,33 @@ pub fn run(path: &Path, config: Config) -> Result<()> {
     Ok(())
 }
 
+/// What the agent needs its privileges for.
+struct Prepared {
+    attached: Option<Attached>,
+    watcher: Option<Watcher>,
+    listener: TcpListener,
+    /// Keeps a second agent from spending the same budgets.
+    _lock: Option<std::fs::File>,
+}
+
+fn prepare(path: &Path, fixed: &Fixed) -> Result<Prepared> {
+    let attached = attach(fixed.kernel)?;
+    let filters: Vec<&Filter> = fixed.watches.iter().map(|watch| &watch.filter).collect();
+    let watcher = (!filters.is_empty()).then(|| Watcher::attach(&filters)).transpose()?;
+    let _lock = lock::take(&fixed.data_dir)?;
+    let listener =
+        TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
+    let is_writable = |path: &Path| {
+        accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS) != Err(rustix::io::Errno::ACCESS)
+    };
+    privileges::drop_all(attached.is_some(), || {
+        is_writable(&fixed.data_dir)
+            && is_writable(&fixed.data_dir.join(store::FILE))
+            && Config::load(path).is_ok()
+    })?;
+    Ok(Prepared { attached, watcher, listener, _lock })
+}
+
 fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
     match (wanted, (wanted != KernelUse::Off).then(Kernel::attach).transpose()) {
         (KernelUse::Required, Err(error)) => {
@@ -146,17 +163,19 @@ fn keep_watching(names: Vec<String>, mut watcher: Watcher, metrics: WatchMetrics
     Ok(())
 }
 
-/// The lock keeps a second agent from spending the same budgets. A full disk is no reason not to start.
-fn open_store(folder: &Path) -> Result<(Option<Store>, Option<File>)> {
-    let store = match Store::create(folder) {
-        Err(error) if store::is_disk_full(&error, folder) => None,
-        store => Some(store?),
+/// Neither a full disk nor a damaged file is a reason not to start.
+fn open_store(folder: &Path, health: &Health) -> Result<Option<Store>> {
+    let opened = match Store::create(folder) {
+        Err(error) if damage::is_damage(&error) => {
+            health.errors.inc();
+            damage::start_over(folder, &error)
+        }
+        opened => opened,
     };
-    let lock = File::open(folder).ok();
-    let is_taken =
-        lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)));
-    ensure!(!is_taken, "another `probe-agent run` is using {}", folder.display());
-    Ok((store, lock))
+    match opened {
+        Err(error) if store::is_disk_full(&error, folder) => Ok(None),
+        opened => opened.map(Some),
+    }
 }
 
 fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {

@@ -49,7 +49,7 @@ fn render(data_dir: &Path, uri: &Uri) -> Result<Result<String, String>> {
         .and_then(|query| Ok((query.time()?, query.settings()?)))
     {
         Ok((time, settings)) => {
-            Ok(Ok(report::render(&history.report(time, &settings)?, &settings.zone, true)))
+            Ok(Ok(report::render(&history.report(time, &settings)?.0, &settings.zone, true)))
         }
         Err(mistake) => Ok(Err(format!("{mistake:#}"))),
     }

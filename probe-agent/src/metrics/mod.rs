@@ -28,13 +28,19 @@ pub struct AgentMetrics {
     pub store: Health,
     pub shipper: shipper::Health,
     pub otlp_errors: Counter,
+    pub panics: Counter,
     lost_events: Counter,
     local_delay: Histogram,
 }
 
 impl AgentMetrics {
-    pub fn new(registry: &mut Registry) -> Self {
+    pub fn new(registry: &mut Registry, dropped_log_lines: Counter) -> Self {
         let all = registry.sub_registry_with_prefix("probe_agent");
+        all.register(
+            "dropped_log_lines",
+            "Log lines lost because standard error was not read",
+            dropped_log_lines,
+        );
         let local_delay = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
         all.register(
             "local_delay_seconds",
@@ -74,6 +80,7 @@ impl AgentMetrics {
                 errors: add(all, "ship_errors", "Failed tries to reach or write to PostgreSQL"),
             },
             otlp_errors: add(all, "otlp_errors", "Batches of spans that the collector did not take"),
+            panics: add(all, "panics", "Bugs that ended a probe or a thread"),
             lost_events: add(all, "lost_kernel_events", "Kernel events that did not reach the agent"),
             local_delay,
         }

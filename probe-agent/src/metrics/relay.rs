@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use probe_core::record::{Blame, Outcome, Record, Traffic, shows_network};
+use probe_core::record::{Blame, Outcome};
+use probe_core::score::{Sample, Trouble};
 use probe_core::timing::gaps::gaps;
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
@@ -22,6 +23,7 @@ pub struct RelayMetrics {
     recoveries: Counters,
     streams: Counters,
     interruptions: Counters,
+    stalled: Counters,
     buffered: Counters,
     responses: Counters,
     parsed: Counters,
@@ -47,6 +49,7 @@ pub struct RelayMetrics {
     pub tokens_spent: Counters,
     pub skipped: Counters,
     pub wilson: Gauges,
+    pub excused: Gauges,
     forgetters: Forgetters,
 }
 
@@ -59,7 +62,7 @@ impl RelayMetrics {
             failures: all.add("relay_first_try_failures", "Probes whose first try failed, by blame"),
             troubled: all.add(
                 "relay_troubled_probes",
-                "Probes that stalled or failed their first try, by whether the network shows in it",
+                "Probes that stalled or failed their first try, by kind and by whether the network shows in it",
             ),
             retries: all.add("relay_retries", "Tries after the first"),
             retryable: all
@@ -68,6 +71,7 @@ impl RelayMetrics {
             streams: all.add("relay_streams", "Streams that began"),
             interruptions: all
                 .add("relay_interruptions", "Streams that were interrupted, dropped, stalled or truncated"),
+            stalled: all.add("relay_stalled_streams", "Streams with a gap over 1 s"),
             buffered: all.add("relay_buffered_streams", "Streams that mostly left the sender in batches"),
             responses: all.add("relay_ok_responses", "Responses with a 2xx status"),
             parsed: all.add(
@@ -107,6 +111,10 @@ impl RelayMetrics {
             wilson: all.add(
                 "relay_success_wilson_lower_bound",
                 "95% lower bound of first-try success over the last 24 hours",
+            ),
+            excused: all.add(
+                "relay_excused_probes",
+                "Probes of the last 24 hours that failed through our own key, settings or host, and are in no score",
             ),
             forgetters: all.forgetters,
         }
@@ -148,13 +156,14 @@ impl RelayMetrics {
         {
             counters.of(name, &[]);
         }
+        self.stalled.of(name, &[]);
         self.silent_drops.of(name, &[]);
         self.tokens_spent.of(name, &[]);
         self.tcp.declare(name);
         Blame::VARIANTS.iter().for_each(|blame| _ = self.failures.of(name, &[("blame", blame.into())]));
-        ["network", "other"]
-            .iter()
-            .for_each(|evidence| _ = self.troubled.of(name, &[("evidence", evidence)]));
+        for &kind in Trouble::VARIANTS {
+            [true, false].into_iter().for_each(|network| _ = self.troubled.of(name, &trouble(kind, network)));
+        }
         ["budget", "busy"].iter().for_each(|reason| _ = self.skipped.of(name, &[("reason", reason)]));
         for &outcome in Outcome::VARIANTS {
             usual_blames(outcome)
@@ -170,22 +179,26 @@ impl RelayMetrics {
         self.forgetters.forget(target);
     }
 
-    pub fn observe(&self, probe: &Probe) {
+    /// `sample` is the probe as the scorer counts it.
+    pub fn observe(&self, probe: &Probe, sample: &Sample) {
         let record = &probe.record;
         let (name, id, last) = (&record.target, Some(&record.id[..]), &record.last);
         let count = |counters: &CountersWithExemplars, (outcome, blame)| {
             counters.of(name, &verdict(outcome, blame)).inc_by(1, exemplar(id), Some(SystemTime::now()));
         };
         let duration = last.timing_ms.total.filter(|_| record.completed());
-        if record.traffic == Traffic::Burst {
-            count(&self.burst_probes, record.first_try());
+        if sample.is_burst {
+            count(&self.burst_probes, (sample.outcome, sample.blame));
             self.burst_first_token.time(name, &[], last.timing_ms.first_token, id);
             return self.burst_duration.time(name, &[], duration, id);
         }
 
-        count(&self.probes, (last.outcome, last.blame));
+        // A refusal that the scorer does not believe is the relay's on every try.
+        let is_like_first = (last.outcome, last.blame) == record.first_try();
+        count(&self.probes, (last.outcome, if is_like_first { sample.blame } else { last.blame }));
         self.last_probe.of(name, &[]).set(super::unix_now());
-        self.count_rates(record);
+        self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
+        self.count_rates(name, sample);
         self.first_token.time(name, &[], last.timing_ms.first_token, id);
         self.duration.time(name, &[], duration, id);
         if let Some(rate) = last.tokens.per_second.filter(|_| record.completed()) {
@@ -217,33 +230,36 @@ impl RelayMetrics {
         }
     }
 
-    fn count_rates(&self, record: &Record) {
-        let (name, last) = (&record.target, &record.last);
-        let count = |counters: &Counters, happened: bool| counters.of(name, &[]).inc_by(happened.into());
-        match record.first_try() {
-            (Outcome::Completed, _) => self.successes.of(name, &[]).inc(),
-            (_, blame) => self.failures.of(name, &[("blame", blame.unwrap_or(Blame::Unknown).into())]).inc(),
+    fn count_rates(&self, name: &str, sample: &Sample) {
+        match sample.succeeded() {
+            true => self.successes.of(name, &[]).inc(),
+            false => {
+                self.failures.of(name, &[("blame", sample.blame.unwrap_or(Blame::Unknown).into())]).inc()
+            }
         };
-        self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
-        let (outcome, blame) = record.first_try();
-        if (outcome != Outcome::Completed || !last.stalls.is_empty()) && !blame.is_some_and(Blame::is_ours) {
-            let evidence =
-                if shows_network((outcome, blame), &last.stalls, false) { "network" } else { "other" };
-            self.troubled.of(name, &[("evidence", evidence)]).inc();
-        }
-        if record.score().is_none() {
+        if !sample.is_scored() {
             return;
         }
-        let retryable = record.attempts.first().is_some_and(|first| first.retryable == Some(true));
-        let began = last.outcome.began_stream(last.http.status);
-        count(&self.retryable, retryable);
-        count(&self.recoveries, retryable && record.completed());
-        count(&self.streams, began);
-        count(&self.interruptions, began && last.outcome.is_interruption());
-        count(&self.buffered, last.buffered == Some(true));
-        count(&self.responses, last.parse_success.is_some());
-        count(&self.parsed, last.parse_success == Some(true));
+        if let Some(kind) = sample.trouble {
+            self.troubled.of(name, &trouble(kind, sample.shows_network)).inc();
+        }
+        for (counters, happened) in [
+            (&self.retryable, sample.recovered.is_some()),
+            (&self.recoveries, sample.recovered == Some(true)),
+            (&self.streams, sample.interrupted.is_some()),
+            (&self.interruptions, sample.interrupted == Some(true)),
+            (&self.stalled, sample.stalled == Some(true)),
+            (&self.buffered, sample.buffered == Some(true)),
+            (&self.responses, sample.parsed.is_some()),
+            (&self.parsed, sample.parsed == Some(true)),
+        ] {
+            counters.of(name, &[]).inc_by(happened.into());
+        }
     }
+}
+
+fn trouble(kind: Trouble, shows_network: bool) -> [(&'static str, &'static str); 2] {
+    [("evidence", if shows_network { "network" } else { "other" }), ("kind", kind.into())]
 }
 
 fn verdict(outcome: Outcome, blame: Option<Blame>) -> [(&'static str, &'static str); 2] {

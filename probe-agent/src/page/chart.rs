@@ -2,7 +2,8 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use probe_core::report::{Cell, Point, Slice};
+use probe_core::report::{Cell, Point};
+use probe_core::score::Slice;
 
 use crate::view::figures::percent;
 

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use probe_core::report::{Incident, Report, Standing};
+use probe_core::report::{Incident, Report, Standing, headline};
 use probe_core::units::human_ms;
 
 use super::chart::{self, Lines};
@@ -12,7 +12,7 @@ use crate::view::figures::{self, percent};
 /// A `served` page links to its example probes.
 pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
     let regions = report.regions();
-    let incidents = &report.incidents[report.incidents.len().saturating_sub(MAX_INCIDENTS)..];
+    let incidents = report.worst_incidents(MAX_INCIDENTS);
     let body = html! {
         h1 { "Relay report" }
         @if report.targets.is_empty() { p { (figures::NO_RECORDS) } }
@@ -21,7 +21,7 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
         @for (model, standings) in report.by_model() {
             section {
                 h2 { (model.unwrap_or("Ranking")) }
-                @if let Some(call) = figures::call(&standings) { p.call { (call) } }
+                @if let Some(call) = headline(&standings) { p.call { (call) } }
                 (ranking(&standings))
             }
         }
@@ -37,14 +37,15 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
         @if !incidents.is_empty() {
             section {
                 h2 { "Incidents" }
-                @if incidents.len() < report.incidents.len() { p.soft { "The last " (incidents.len()) " of " (report.incidents.len()) "." } }
+                @if let Some(note) = figures::incidents_note(report, incidents.len()) { p.soft { (note) } }
                 (table(&["when", "whose", "what", ">bad probes", "examples"], incidents.iter().map(|one| incident(one, zone, served))))
             }
         }
-        @for standing in &report.targets { (target(standing, report, zone)) }
+        @for standing in &report.targets { (target(standing, zone)) }
         p.soft {
-            "Relays are ranked by the 95% Wilson lower bound of first-try success. A failed probe counts as slower than "
-            "every other, so a percentile can read “failed”. To pass, P95 first token must be within " (human_ms(report.goals.first_token_ms)) ". "
+            "Relays are ranked by verdict, and then by the 95% Wilson lower bound of first-try success. A failed probe counts as "
+            "slower than every other, so a percentile can read “failed”. To pass, P95 first token must be within the target that "
+            "its chart shows, and at most " (percent(Some(report.goals.max_stall_rate))) " of streams may stall. "
             @for window in &report.windows { br; (window.name) ": " (window.to_string()) }
         }
     };
@@ -54,10 +55,9 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
 fn ranking(standings: &[&Standing]) -> Markup {
     let start = figures::scale_start(standings);
     let row = |standing: &&Standing| {
-        let overall = &standing.overall;
+        let overall = &standing.score.overall;
         let name = html! { b { (standing.target) } @if standing.is_baseline { span.soft { " baseline" } } @if !standing.signs.is_empty() { " " (badge("signs", "unknown")) } };
-        let counts =
-            cells([format!("{} of {}", overall.successes, overall.probes), percent(overall.wilson_lower)]);
+        let counts = cells([figures::first_tries(standing, " of "), percent(overall.wilson_lower)]);
         let times = cells(figures::percentiles(&overall.first_token_ms));
         [
             cells([standing.rank.to_string()]),
@@ -77,13 +77,13 @@ fn ranking(standings: &[&Standing]) -> Markup {
 }
 
 fn verdict(standing: &Standing) -> Markup {
-    badge(standing.verdict, &standing.verdict.to_string())
+    badge(standing.score.verdict, &standing.score.verdict.to_string())
 }
 
 fn incident(incident: &Incident, zone: &TimeZone, served: bool) -> Vec<Markup> {
     let short = |id: &str| id.chars().take(crate::view::explain::SHORT_ID).collect::<String>();
     vec![
-        html! { span style="white-space: nowrap" { (figures::local(incident.start, zone)) br; (figures::local(incident.end, zone)) } },
+        html! { span style="white-space: nowrap" { (figures::local(incident.start, zone)) br; (figures::end(incident, zone)) } },
         badge(incident.scope, "fail"),
         html! { (figures::victims(incident)) br; span.soft { (incident.scope.evidence()) } },
         html! { (incident.bad_probes) },
@@ -91,8 +91,8 @@ fn incident(incident: &Incident, zone: &TimeZone, served: bool) -> Vec<Markup> {
     ]
 }
 
-fn target(standing: &Standing, report: &Report, zone: &TimeZone) -> Markup {
-    let (points, goal) = (&standing.series[..], report.goals.first_token_ms);
+fn target(standing: &Standing, zone: &TimeZone) -> Markup {
+    let (points, goal) = (&standing.series[..], standing.score.first_token_target_ms);
     let latency = Lines {
         points,
         zone,
@@ -111,7 +111,7 @@ fn target(standing: &Standing, report: &Report, zone: &TimeZone) -> Markup {
     html! {
         section {
             h2 { (standing.target) " " span.soft { (standing.model.as_deref().unwrap_or("")) } " " (verdict(standing)) }
-            @for reason in &standing.reasons { p { "Because " (reason) "." } }
+            @for reason in &standing.score.reasons { p { "Because " (reason) "." } }
             (table(&figures::SLICE_HEADINGS, figures::slices(standing).into_iter().map(cells)))
             dl { @for (label, line) in figures::details(standing) { dt { (label) } dd { (line) } } }
             @if !standing.signs.is_empty() {
@@ -122,7 +122,7 @@ fn target(standing: &Standing, report: &Report, zone: &TimeZone) -> Markup {
                 figure { figcaption { "First token, smoothed: P95, P50 and the target" } (chart::lines(latency)) }
                 figure { figcaption { "Failed first tries, smoothed" } (chart::lines(failures)) }
                 figure {
-                    figcaption { "Failed or slow, by hour: none " @for heat in 0..5 {
+                    figcaption { "Failed, stalled or slow, by hour: none " @for heat in 0..5 {
                         span.key style={ "margin: 0 1px; background: var(--heat" (heat) ")" } {}
                     } " most" }
                     (chart::heatmap(&standing.heatmap))

@@ -14,15 +14,15 @@ use probe_core::units::Time;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::body;
-use crate::clock;
 use crate::kernel::Kernel;
 use crate::target::{HttpVersion, Question, Target};
 use crate::transport::dial::{Line, dial};
 use crate::transport::driver::{Driver, Observer};
-use crate::transport::exchange::Exchange;
+use crate::transport::exchange::{Exchange, Preamble};
 use crate::transport::rest::Vote;
 use crate::transport::wire::Wire;
 use crate::transport::{proxy, tls};
+use crate::{clock, host};
 
 pub async fn run(
     target: &Target,
@@ -38,20 +38,35 @@ pub async fn run(
         keepalive: target.keepalive,
         proxied: target.proxy.is_some(),
         proven: target.proven.get(),
+        guessed_path: target
+            .guessed_path
+            .then(|| question.confidential.scrubber.clean(target.url.path(), HEADER_CHARS)),
     };
     let mut trace = Trace { setup, started: clock::now(), ..Trace::default() };
     // A handshake is timed on our own clock, and so is everything without the kernel.
     let (vote, kernel_timed_rtt_ms) = (RefCell::new(Vote::eager()), Cell::new(None));
+    let (peer, offline_at) = (Cell::new(None), Cell::new(None));
+    let look_at_own_link = || {
+        offline_at
+            .set(offline_at.get().or_else(|| peer.get().is_some_and(host::is_offline).then(clock::now)));
+    };
     let observer = &|progress: &Progress| {
+        if progress.path.dead().is_some() {
+            look_at_own_link();
+        }
         let is_slow = kernel_timed_rtt_ms.get().is_some_and(|rtt_ms| progress.can_wait(rtt_ms));
         vote.borrow_mut().set(is_slow && progress.phase != Phase::Connecting);
         observer(progress);
     };
     let progress = || Progress::new(clock::now(), deadline, target.timeouts, target.keepalive);
     observer(&progress());
-    let Line { socket, watch } = match dial(target, kernel, deadline, &mut trace).await {
-        Ok(line) => line,
+    let (socket, watch) = match dial(target, kernel, deadline, &mut trace).await {
+        Ok(Line { socket, watch, peer: address }) => {
+            peer.set(Some(address));
+            (socket, watch)
+        }
         Err(how) => {
+            trace.host.pauses = host::pauses_since(trace.started);
             return Trace { end: End { how, mark: Mark { read: clock::now(), ..Mark::default() } }, ..trace };
         }
     };
@@ -65,6 +80,10 @@ pub async fn run(
     } else {
         Mark { read: clock::now(), ..wire.mark() }
     };
+    if matches!(how, Ending::Idle | Ending::Deadline | Ending::Failed(_)) {
+        look_at_own_link();
+    }
+    (trace.host.pauses, trace.host.offline_at) = (host::pauses_since(trace.started), offline_at.get());
     trace.path = driver.progress.path;
     trace.path.min_rtt_ms = wire.counters().and_then(|counters| counters.min_rtt_ms());
 
@@ -99,7 +118,7 @@ async fn converse(
         let wire = driver.wire.clone();
         return ask(driver, wire, wants_http2, target, question, trace).await;
     };
-    let (stream, handshake) = tls::handshake(driver, settings, &target.scrubber).await?;
+    let (stream, handshake) = tls::handshake(driver, settings, &question.confidential.scrubber).await?;
     trace.tls = Some(handshake);
     let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     if wants_http2 && !http2 {
@@ -118,11 +137,12 @@ async fn ask(
 ) -> Result<Ending, Ending> {
     let asked = clock::now();
     driver.progress.enter(Phase::FirstByte, asked);
-    let begun = Exchange::begin(driver, stream, http2, target, question.body.clone()).await;
+    let preamble = Arc::new(Preamble::default());
+    let begun = Exchange::begin(driver, stream, http2, target, question, preamble.clone()).await;
     trace.request_written = Some(driver.wire.take_writes().first().map_or(asked, |(at, _)| *at));
-    let (parts, mut exchange) = begun?;
-    let head = trace.head.insert(head(parts, driver.wire.mark(), &target.scrubber));
-    let (reply, ending) = body::read(&mut exchange, driver, head, target, &question.expectation).await;
+    let (parts, mut exchange) = begun.inspect_err(|_| trace.before_head = preamble.so_far())?;
+    let head = trace.head.insert(head(parts, driver.wire.mark(), &question.confidential.scrubber));
+    let (reply, ending) = body::read(&mut exchange, driver, head, target.api, question).await;
     trace.reply = reply;
     Ok(ending)
 }

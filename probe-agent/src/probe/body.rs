@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 
+use probe_core::api::Api;
 use probe_core::limits::{self, Limit};
 use probe_core::progress::Phase;
 use probe_core::record::FrameKind;
-use probe_core::reply::{Expectation, Reader, Reply, read_error_body};
+use probe_core::reply::{Reader, Reply, read_error_body};
 use probe_core::trace::{Ending, Head, Mark};
 
 use crate::clock;
-use crate::target::Target;
+use crate::target::Question;
 use crate::transport::decode::decoder;
 use crate::transport::driver::Driver;
 use crate::transport::exchange::Exchange;
@@ -19,18 +20,19 @@ pub async fn read(
     exchange: &mut Exchange,
     driver: &mut Driver<'_>,
     head: &Head,
-    target: &Target,
-    expectation: &Expectation,
+    api: Api,
+    question: &Question,
 ) -> (Reply, Ending) {
+    let scrubber = &question.confidential.scrubber;
     let content = match head.is_success() {
-        true => Content::Stream(Box::new(Reader::new(target.api, &target.scrubber))),
+        true => Content::Stream(Box::new(Reader::new(api, scrubber))),
         false => Content::Error(Vec::new()),
     };
     let plain = RefCell::new(Plain { content, mark: head.mark, bytes: 0, news: Vec::new(), stop: None });
     let Err(ending) = pump(exchange, driver, head, &plain).await;
     let reply = match plain.into_inner().content {
-        Content::Stream(reader) => reader.finish(expectation),
-        Content::Error(body) => read_error_body(&body, &target.scrubber),
+        Content::Stream(reader) => reader.finish(&question.expectation),
+        Content::Error(body) => read_error_body(&body, scrubber),
     };
     (reply, ending)
 }
@@ -45,7 +47,7 @@ async fn pump(
     let mut decoder = decoder(head.header("content-encoding").unwrap_or(""), Sink(plain)).map_err(garbled)?;
     let mut received = 0;
     if !head.is_success() {
-        driver.progress.enter(Phase::Completed, clock::now());
+        driver.progress.enter(Phase::ErrorBody, clock::now());
     }
     loop {
         let bytes = exchange.next(driver).await?;

@@ -41,7 +41,7 @@ pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observ
         let (trace, finding) = try_once(target, kernel, deadline, observer).await;
         let retryable = retry::is_retryable(&trace, Timestamp::now());
         let retries = attempts.len() as u32;
-        let wait = retry::wait(trace.head.as_ref(), retries, Timestamp::now(), fastrand::f64());
+        let wait = retry::wait(&trace, retries, Timestamp::now(), fastrand::f64());
         attempts.push(Attempt {
             outcome: finding.outcome,
             blame: finding.blame,
@@ -73,6 +73,7 @@ pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observ
         baseline: None,
         price: None,
         prompt_bytes: Some(target.prompt_bytes()),
+        first_token_target_ms: None,
         elapsed_ms: traces.last().map(|trace| round_ms(trace.end.mark.read.ms_since(started))),
         last,
         attempts,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use jiff::Timestamp;
 use probe_core::record::Record;
 use probe_core::report::{Report, Samples, Settings};
@@ -10,11 +10,13 @@ use probe_core::text::printable;
 use probe_core::trace::Trace;
 use rusqlite::OptionalExtension;
 
+use super::damage::{Damaged, is_damage};
 use super::{Store, unpack};
 
 /// Records come as their JSON.
 pub trait History {
-    /// Calls `each` with the records that started in this time, oldest first.
+    /// Calls `each` with the records that started in this time, oldest first. A [`Damaged`] error comes only after
+    /// all that could be read.
     fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()>;
 
     /// The first two records, by id, whose id starts with `prefix`.
@@ -59,22 +61,41 @@ impl dyn History + '_ {
         parse(self.latest_bad(count)?)
     }
 
-    pub fn report(&mut self, time: Range<Timestamp>, settings: &Settings) -> Result<Report> {
-        let mut samples = Samples::default();
-        self.scan(time, &mut |json| samples.add(json).context("a stored record cannot be read"))?;
-        Ok(Report::new(samples, settings))
+    /// If some records cannot be read, the report is of the rest and warns of it, and the error comes beside it.
+    pub fn report(&mut self, time: Range<Timestamp>, settings: &Settings) -> Result<(Report, Option<Error>)> {
+        let (mut samples, mut unreadable) = (Samples::default(), None);
+        let scanned = self.scan(time, &mut |json| {
+            if let Err(error) = samples.add(json) {
+                unreadable =
+                    Some(anyhow!("a stored record cannot be read ({error}), and all others have been"));
+            }
+            Ok(())
+        });
+        let damage = match scanned {
+            Err(error) if !is_damage(&error) => return Err(error),
+            scanned => scanned.err().or(unreadable),
+        };
+        let mut report = Report::new(samples, settings);
+        report
+            .warnings
+            .extend(damage.as_ref().map(|_| "Part of the history is damaged, and is left out.".into()));
+        Ok((report, damage))
     }
 }
 
 impl History for Store {
     fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let query = "SELECT json FROM records WHERE started_ms >= ? AND started_ms < ? ORDER BY started_ms";
-        let mut statement = self.connection.prepare(query)?;
-        let mut rows = statement.query([time.start.as_millisecond(), time.end.as_millisecond()])?;
-        while let Some(row) = rows.next()? {
-            each(row.get_ref(0)?.as_str()?)?;
+        let (end_ms, mut last) = (time.end.as_millisecond(), (time.start.as_millisecond(), i64::MIN));
+        match self.scan_by_index(&mut last, end_ms, each) {
+            Ok(()) if !self.is_damaged => return Ok(()),
+            Err(error) if !is_damage(&error) => return Err(error),
+            _ => {}
         }
-        Ok(())
+        let rest = self.survivors().into_iter().map(|(seq, started_ms)| (started_ms, seq));
+        let mut rest: Vec<(i64, i64)> = rest.filter(|place| *place > last && place.0 < end_ms).collect();
+        rest.sort_unstable();
+        rest.iter().filter_map(|(_, seq)| self.intact_json(*seq)).try_for_each(|json| each(&json))?;
+        Err(Damaged(self.path.clone()).into())
     }
 
     fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
@@ -97,6 +118,28 @@ impl History for Store {
 }
 
 impl Store {
+    /// `last` is the start time and `seq` to go on after, and moves with each record.
+    fn scan_by_index(
+        &self,
+        last: &mut (i64, i64),
+        end_ms: i64,
+        each: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let query = "SELECT started_ms, seq, json FROM records WHERE started_ms >= ? AND started_ms < ? ORDER BY started_ms";
+        let mut statement = self.connection.prepare(query)?;
+        let mut rows = statement.query([last.0, end_ms])?;
+        while let Some(row) = rows.next()? {
+            // SQLite has no checksums, so damage inside a value shows only in the value.
+            let json =
+                row.get_ref(2)?.as_str().ok().filter(|json| json.ends_with('}') && !json.contains('\0'));
+            let (json, place) =
+                json.zip(row.get(0).ok().zip(row.get(1).ok())).ok_or_else(|| Damaged(self.path.clone()))?;
+            each(json)?;
+            *last = place;
+        }
+        Ok(())
+    }
+
     fn column(&self, query: &str, parameter: impl rusqlite::ToSql) -> Result<Vec<String>> {
         Ok(self
             .connection

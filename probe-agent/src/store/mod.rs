@@ -1,18 +1,21 @@
 //! The history: records and traces in one SQLite file.
 
+pub mod damage;
+mod file;
 pub mod history;
+pub mod lock;
 pub mod outbox;
-mod retention;
+pub mod retention;
 mod schema;
 pub mod writer;
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use probe_core::record::Record;
+use probe_core::score::{FIRST_TOKEN_TARGET_MS, Sample};
 use probe_core::trace::Trace;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
@@ -21,7 +24,12 @@ pub use self::retention::Retention;
 
 pub struct Store {
     connection: Connection,
-    folder: PathBuf,
+    path: PathBuf,
+    identity: file::Identity,
+    /// Of the write-ahead log beside the file.
+    log_identity: file::Identity,
+    /// It could be opened only by passing over damage.
+    is_damaged: bool,
 }
 
 /// A record on its way into the store.
@@ -35,17 +43,16 @@ pub struct Entry {
 
 impl Entry {
     /// The record's `frames` are left out: its traces hold more.
-    pub fn new(record: &mut Record, traces: Option<Vec<Trace>>, slow_ms: f64) -> Self {
+    pub fn new(record: &mut Record, traces: Option<Vec<Trace>>) -> Self {
         let frames = record.last.frames.take();
         let json = serde_json::to_string(record).expect("a record has only string keys");
         record.last.frames = frames;
-        Self {
-            id: record.id.clone(),
-            started_at: record.started_at,
-            bad: record.is_bad(slow_ms),
-            json,
-            traces,
-        }
+        Self::with_json(record, json, traces)
+    }
+
+    pub fn with_json(record: &Record, json: String, traces: Option<Vec<Trace>>) -> Self {
+        let bad = Sample::of(record).is_bad(record.first_token_target_ms.unwrap_or(FIRST_TOKEN_TARGET_MS));
+        Self { id: record.id.clone(), started_at: record.started_at, bad, json, traces }
     }
 }
 
@@ -53,23 +60,6 @@ impl Entry {
 pub struct Batch<'a>(Transaction<'a>);
 
 impl Store {
-    /// Opens the store in `folder`, making both if need be.
-    pub fn create(folder: &Path) -> Result<Self> {
-        make_folder(folder)?;
-        Self::connect(folder)
-    }
-
-    pub fn open(folder: &Path) -> Result<Self> {
-        let exists =
-            folder.join(FILE).try_exists().with_context(|| format!("cannot read {}", folder.display()))?;
-        ensure!(
-            exists,
-            "there is no history in {}: give the data_dir of `run` as --data-dir",
-            folder.display()
-        );
-        Self::connect(folder)
-    }
-
     pub fn batch(&mut self) -> Result<Batch<'_>> {
         Ok(Batch(self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?))
     }
@@ -84,21 +74,6 @@ impl Store {
     pub fn is_proven(&self, fingerprint: &str) -> Result<bool> {
         Ok(self.state(&proven_key(fingerprint))?.unwrap_or(false))
     }
-
-    fn connect(folder: &Path) -> Result<Self> {
-        let path = folder.join(FILE);
-        let connect = || {
-            // SQLite would take a relative path that starts with `file:` for a URI.
-            let mut connection = Connection::open(std::path::absolute(&path)?)?;
-            connection.busy_timeout(BUSY_TIMEOUT)?;
-            connection.execute_batch(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304",
-            )?;
-            schema::migrate(&mut connection)?;
-            anyhow::Ok(Self { connection, folder: folder.into() })
-        };
-        connect().with_context(|| format!("cannot open {}", path.display()))
-    }
 }
 
 impl Batch<'_> {
@@ -109,10 +84,23 @@ impl Batch<'_> {
         let values = params![entry.id, entry.started_at.as_millisecond(), entry.bad, entry.json];
         let is_new = self.0.prepare_cached(insert)?.execute(values)? > 0;
         if let Some(traces) = &entry.traces {
-            let insert = "INSERT OR IGNORE INTO traces SELECT seq, bad, ? FROM records WHERE id = ?";
-            self.0.prepare_cached(insert)?.execute(params![pack(traces)?, entry.id])?;
+            self.add_traces(&entry.id, &pack(traces)?)?;
         }
         Ok(is_new)
+    }
+
+    pub fn has(&self, id: &str) -> Result<bool> {
+        Ok(self.0.prepare_cached("SELECT 1 FROM records WHERE id = ?")?.exists([id])?)
+    }
+
+    pub fn bytes_used(&self) -> Result<u64> {
+        retention::bytes_used(&self.0)
+    }
+
+    fn add_traces(&self, id: &str, packed: &[u8]) -> Result<()> {
+        let insert = "INSERT OR IGNORE INTO traces SELECT seq, bad, ? FROM records WHERE id = ?";
+        self.0.prepare_cached(insert)?.execute(params![packed, id])?;
+        Ok(())
     }
 
     pub fn set_state(&self, key: &str, json: &str) -> Result<()> {
@@ -125,7 +113,7 @@ impl Batch<'_> {
     }
 }
 
-pub fn make_folder(folder: &Path) -> Result<()> {
+fn make_folder(folder: &Path) -> Result<()> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o750).create(folder);
     made.with_context(|| format!("cannot make the folder {}", folder.display()))
 }
@@ -153,6 +141,11 @@ fn proven_key(fingerprint: &str) -> String {
     format!("proven/{fingerprint}")
 }
 
-const FILE: &str = "history.db";
-/// An import holds the write lock for one batch at a time, which takes far less.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A file beside another, named after it.
+fn sidecar(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub const FILE: &str = "history.db";

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
@@ -10,6 +11,9 @@ use super::Store;
 pub struct Shipped {
     pub database: String,
     pub seq: i64,
+    /// The id of the record at `seq`. A database that lacks it has lost what it once acknowledged.
+    #[serde(default)]
+    pub id: Option<String>,
 }
 
 pub struct Parcel {
@@ -61,6 +65,13 @@ impl Store {
             parcels.push(parcel);
         }
         Ok(parcels)
+    }
+
+    pub fn id_at(&self, seq: i64) -> Result<Option<String>> {
+        Ok(self
+            .connection
+            .query_one("SELECT id FROM records WHERE seq = ?", [seq], |row| row.get(0))
+            .optional()?)
     }
 
     pub fn count_after(&self, seq: i64) -> Result<i64> {

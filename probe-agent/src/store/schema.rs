@@ -32,7 +32,7 @@ const STEPS: &[&str] = &["
 const APPLICATION_ID: i64 = 0x5052_4241;
 
 pub fn migrate(connection: &mut Connection) -> Result<()> {
-    if version(connection)? == STEPS.len() {
+    if is_current(connection)? {
         return Ok(());
     }
     connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
@@ -43,6 +43,10 @@ pub fn migrate(connection: &mut Connection) -> Result<()> {
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", STEPS.len() as i64)?;
     Ok(transaction.commit()?)
+}
+
+pub fn is_current(connection: &Connection) -> Result<bool> {
+    Ok(version(connection)? == STEPS.len())
 }
 
 fn version(connection: &Connection) -> Result<usize> {

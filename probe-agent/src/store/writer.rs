@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
+use probe_core::trusted_time::TrustedTime;
+use probe_core::units::Time;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::{Entry, Retention, Store, proven_key};
+use super::{Entry, Retention, Store, damage, proven_key};
+use crate::clock;
 
 pub enum Task {
     Add(Entry),
@@ -50,6 +53,10 @@ impl Writer {
             store,
             health: health.clone(),
             retention: None,
+            has_new_retention: false,
+            started: clock::now(),
+            time: None,
+            saved: None,
             failure: None,
             complained: None,
         };
@@ -58,8 +65,8 @@ impl Writer {
     }
 
     /// For `check`, which deletes nothing.
-    pub fn keeping_all(store: Store) -> Result<Self> {
-        Ok(Self { patient: true, ..Self::start(store.folder.clone(), Some(store), Health::default())? })
+    pub fn keeping_all(folder: PathBuf, store: Store) -> Result<Self> {
+        Ok(Self { patient: true, ..Self::start(folder, Some(store), Health::default())? })
     }
 
     pub fn submit(&self, task: Task) {
@@ -87,6 +94,12 @@ struct Worker {
     store: Option<Store>,
     health: Health,
     retention: Option<Retention>,
+    has_new_retention: bool,
+    started: Time,
+    /// What records expire by, and when it was last moved on.
+    time: Option<(TrustedTime, Time)>,
+    /// When that and the retention were last written to the store.
+    saved: Option<Time>,
     failure: Option<anyhow::Error>,
     complained: Option<Instant>,
 }
@@ -100,8 +113,13 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.failure.map_or(Ok(()), Err),
             }
-            if Instant::now() >= next_prune {
-                let unfinished = self.prune().inspect_err(|error| self.complain(error)).unwrap_or(false);
+            // New settings are stored at once, for an `import` that may follow.
+            let is_news = std::mem::take(&mut self.has_new_retention);
+            if is_news || Instant::now() >= next_prune {
+                let unfinished = self
+                    .on_a_sound_file(Self::prune)
+                    .inspect_err(|error| self.complain(error))
+                    .unwrap_or(false);
                 next_prune = Instant::now() + if unfinished { Duration::ZERO } else { PRUNE_EVERY };
             }
         }
@@ -112,11 +130,13 @@ impl Worker {
         for task in &tasks {
             match task {
                 Task::Add(entry) => ids.push(&entry.id),
-                Task::Retain(retention) => self.retention = Some(*retention),
+                Task::Retain(retention) => {
+                    (self.retention, self.saved, self.has_new_retention) = (Some(*retention), None, true)
+                }
                 Task::State(..) | Task::Proven(_) => {}
             }
         }
-        match self.try_write(&tasks) {
+        match self.on_a_sound_file(|worker| worker.try_write(&tasks)) {
             Ok(()) => {
                 self.health.stored.inc_by(ids.len() as u64);
                 ids.iter().for_each(|id| tracing::debug!(id, "stored"));
@@ -127,6 +147,24 @@ impl Worker {
                 self.failure = Some(error);
             }
         }
+    }
+
+    /// Does some work on the store, and again in a new file if the old one turns out to be deleted or damaged.
+    fn on_a_sound_file<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let result = work(self);
+        if let Some(gone) = self.store.take_if(|store| store.is_gone()) {
+            tracing::error!(data_dir = %self.folder.display(), "the history was deleted or replaced; opening it anew");
+            gone.abandon();
+            self.store = Store::create(&self.folder).ok();
+        } else if let Some(error) = result.as_ref().err().filter(|error| damage::is_damage(error)) {
+            self.store = None;
+            self.store = Some(damage::start_over(&self.folder, error)?);
+        } else {
+            return result;
+        }
+        self.health.errors.inc();
+        self.saved = None;
+        work(self)
     }
 
     fn try_write(&mut self, tasks: &[Task]) -> Result<()> {
@@ -148,11 +186,25 @@ impl Worker {
 
     fn prune(&mut self) -> Result<bool> {
         let (Some(store), Some(retention)) = (&mut self.store, self.retention) else { return Ok(false) };
-        let pruned = store.prune(retention, Timestamp::now())?;
+        let (wall, now) = (Timestamp::now(), clock::now());
+        let (time, advanced) = match &mut self.time {
+            Some(time) => time,
+            none => none.insert((store.trusted_time()?.unwrap_or(TrustedTime::new(wall)), self.started)),
+        };
+        let was_doubted = time.doubts_the_clock();
+        let trusted = time.advance(now.since(std::mem::replace(advanced, now)), wall);
+        if time.doubts_the_clock() && !was_doubted {
+            tracing::warn!(clock = %wall, "the clock has jumped, or the agent was stopped; records expire by running time for now");
+        }
+        let pruned = store.prune(retention, trusted)?;
         self.health.evicted.inc_by(pruned.evicted);
         self.health.lost_unshipped.inc_by(pruned.evicted_unshipped);
         self.health.unshipped.set(pruned.unshipped);
         self.health.bytes.set(store.bytes_used()? as i64);
+        if self.saved.is_none_or(|saved| now.since(saved) >= SAVE_EVERY) {
+            store.save_retention(retention, *time)?;
+            self.saved = Some(now);
+        }
         Ok(pruned.unfinished)
     }
 
@@ -169,4 +221,5 @@ impl Worker {
 const QUEUE: usize = 8192;
 const BATCH: usize = 500;
 const PRUNE_EVERY: Duration = Duration::from_secs(2);
+const SAVE_EVERY: Duration = Duration::from_secs(60);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);

@@ -3,6 +3,7 @@
 pub mod endpoint;
 mod key;
 pub mod options;
+mod secrets;
 pub mod trust;
 
 use std::cell::{Cell, RefCell};
@@ -13,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, header};
 use probe_core::api::{self, Api};
-use probe_core::budget::Appetite;
+use probe_core::cost::CostModel;
 use probe_core::progress::Timeouts;
 use probe_core::reply::{Count, Expectation};
 use probe_core::text::Scrubber;
@@ -27,6 +28,7 @@ use url::Url;
 use self::endpoint::{Hop, Proxy};
 use self::options::Period;
 pub use self::options::{HttpVersion, Options};
+use self::secrets::{Confidential, Secrets};
 
 /// It holds the key, so it has no `Debug`.
 pub struct Target {
@@ -38,15 +40,16 @@ pub struct Target {
     pub proxy: Option<Proxy>,
     pub tls: Option<(Arc<rustls::ClientConfig>, ServerName<'static>)>,
     pub http: Option<HttpVersion>,
-    pub headers: HeaderMap,
     pub timeouts: Timeouts,
     pub retries: u32,
     pub keepalive: bool,
-    pub scrubber: Scrubber,
+    /// We added the API version to the path that the user gave.
+    pub guessed_path: bool,
     /// A probe with these settings has completed.
     pub proven: Cell<bool>,
     /// A digest of the settings that could make a request wrong. The key is no part of it.
     pub fingerprint: String,
+    secrets: Secrets,
     prompt: Option<String>,
     expect: Option<Regex>,
     max_tokens: u64,
@@ -76,6 +79,7 @@ impl std::fmt::Display for Setting {
 
 /// What one attempt asks.
 pub struct Question {
+    pub confidential: Arc<Confidential>,
     pub body: Bytes,
     pub expectation: Expectation,
     pub token_cap: Option<u64>,
@@ -105,14 +109,12 @@ impl Target {
         let pasted = endpoint::parse(url)?;
         ensure!(!model.trim().is_empty(), "the model's name is empty");
         let api = options.api.or_else(|| Api::of_endpoint(pasted.path())).unwrap_or_default();
-        let url = endpoint::complete(pasted, api, model);
+        let versions = |url: &Url| url.path().matches(api.dialect().facts().version).count();
+        let url = endpoint::complete(pasted.clone(), api, model);
+        let guessed_path = versions(&url) > versions(&pasted);
         url.as_str().parse::<http::Uri>().context("the URL is not valid")?;
 
-        let mut scrubber = Scrubber::default();
-        url.query_pairs()
-            .filter(|(name, _)| names_a_secret(name))
-            .for_each(|(_, value)| scrubber.add(&value));
-        let mut headers = headers(&url, api, options, &mut scrubber)?;
+        let (mut headers, mut scrubber) = (HeaderMap::new(), Scrubber::default());
         let proxy = options.proxy.as_deref().map(|proxy| Proxy::parse(proxy, &mut scrubber));
         let proxy = proxy.transpose().map_err(Setting::blame(&["proxy"]))?;
         let origin = Hop::to(&url, &options.resolve)?;
@@ -141,6 +143,8 @@ impl Target {
         let prompt =
             prompt.transpose().map_err(Setting::blame(&["prompt_file"]))?.or_else(|| options.prompt.clone());
         ensure!(prompt.as_ref().is_none_or(|prompt| !prompt.trim().is_empty()), "the prompt is empty");
+        prompt.iter().for_each(|prompt| scrubber.add_prose(prompt));
+        let secrets = Secrets::new(Confidential { headers, scrubber }, &url, api, model, options)?;
         let seconds =
             |period: Option<Period>, default: u64| period.map_or(Duration::from_secs(default), |p| p.0);
         let Options { resolve, ca_file, http, max_tokens, key_header, body, headers: extra_headers, .. } =
@@ -167,7 +171,6 @@ impl Target {
             proxy,
             tls,
             http: options.http,
-            headers,
             timeouts: Timeouts {
                 connect: seconds(options.connect_timeout, 10),
                 first_token: seconds(options.first_token_timeout, 120),
@@ -176,7 +179,8 @@ impl Target {
             },
             retries: options.retries.unwrap_or(3),
             keepalive: !options.no_keepalive,
-            scrubber,
+            guessed_path,
+            secrets,
             proven: Cell::new(false),
             prompt,
             expect: options.expect.clone(),
@@ -188,7 +192,7 @@ impl Target {
 
     /// The endpoint, for people: no query and no secret.
     pub fn shown_url(&self) -> String {
-        self.scrubber.clean(&self.url[..url::Position::AfterPath], 200)
+        self.secrets.current().scrubber.clean(&self.url[..url::Position::AfterPath], 200)
     }
 
     /// Whether a proxy is asked for a tunnel. Plain HTTP/1.1 is handed to it instead, as curl does.
@@ -197,8 +201,9 @@ impl Target {
     }
 
     pub fn question(&self) -> Question {
-        let count = Count::from_random(fastrand::u32(..));
+        let mut count = Count::from_random(fastrand::u32(..));
         let (body, adaptations) = self.body(self.prompt.as_deref().unwrap_or(&count.prompt()));
+        count.offers_tools = ["tools", "functions"].iter().any(|name| body.get(name).is_some());
         let replaces_prompt =
             |extra: &Value| ["messages", "input", "contents"].iter().any(|name| extra.get(name).is_some());
         let expectation = match &self.expect {
@@ -209,6 +214,7 @@ impl Target {
             None => Expectation::Count(count),
         };
         Question {
+            confidential: self.secrets.current(),
             token_cap: self.api.dialect().token_cap(&body),
             body: body.to_string().into(),
             expectation,
@@ -221,9 +227,9 @@ impl Target {
     }
 
     /// What a probe may cost, as far as is known before it.
-    pub fn appetite(&self) -> Appetite {
+    pub fn cost_model(&self) -> CostModel {
         let question = self.question();
-        Appetite {
+        CostModel {
             request_bytes: question.body.len() as u64,
             token_cap: question.token_cap.unwrap_or(self.max_tokens),
         }
@@ -252,42 +258,10 @@ impl Target {
     }
 }
 
-fn headers(url: &Url, api: Api, options: &Options, scrubber: &mut Scrubber) -> Result<HeaderMap> {
-    let facts = api.dialect().facts();
-    let mut headers = HeaderMap::new();
-    for (name, value) in STANDARD_HEADERS.iter().chain(facts.headers) {
-        headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
-    }
-    if let Some(key) =
-        key::read(options, api).map_err(Setting::blame(&["key_env", "key_file", "key_credential"]))?
-    {
-        let is_azure = url.host_str().is_some_and(|host| host.ends_with(".openai.azure.com"));
-        let usual = HeaderName::from_static(if is_azure { "api-key" } else { facts.key_header });
-        let name = options.key_header.clone().unwrap_or(usual);
-        let mut value: HeaderValue =
-            if name == header::AUTHORIZATION { format!("Bearer {key}") } else { key.clone() }.parse()?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-        scrubber.add(&key);
-    }
-    let extra: HeaderMap = options.headers.iter().map(|line| options::header(line)).collect::<Result<_>>()?;
-    for (_, value) in extra.iter().filter(|(name, _)| names_a_secret(name.as_str())) {
-        let value = String::from_utf8_lossy(value.as_bytes());
-        scrubber.add(value.rsplit(' ').next().unwrap_or(&value));
-    }
-    headers.extend(extra);
-    Ok(headers)
-}
-
 /// Stable across hosts and versions.
 pub fn digest(text: &str) -> [u8; 8] {
     let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     std::array::from_fn(|index| hash.as_ref()[index])
-}
-
-fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ["key", "token", "auth", "secret", "cookie", "sig", "password"].iter().any(|word| name.contains(word))
 }
 
 /// A small UTF-8 file, less the byte order mark and carriage returns that an editor may have added.
@@ -302,14 +276,6 @@ pub fn read_text(path: &Path, what: &str) -> Result<String> {
         text.with_context(|| format!("the {what} {} is not UTF-8 text; save it as UTF-8", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
-
-/// Offering compression makes proxies buffer, so none is offered.
-const STANDARD_HEADERS: &[(&str, &str)] = &[
-    ("accept", "text/event-stream, application/json"),
-    ("accept-encoding", "identity"),
-    ("content-type", "application/json"),
-    ("user-agent", concat!("probe-agent/", env!("CARGO_PKG_VERSION"))),
-];
 
 /// About four million tokens of prompt.
 const MAX_FILE_BYTES: u64 = 16 << 20;

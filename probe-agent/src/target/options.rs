@@ -19,7 +19,7 @@ pub struct Options {
     #[arg(long, value_parser = api_parser())]
     pub api: Option<Api>,
 
-    /// The environment variable that holds the key [default: the API's usual one]
+    /// The environment variable that holds the key [default: the API's usual one, for the provider's own host only]
     #[arg(long, value_name = "VAR", help_heading = "Key")]
     pub key_env: Option<String>,
     /// A file that holds the key
@@ -38,7 +38,7 @@ pub struct Options {
     /// Read the prompt from a UTF-8 file
     #[arg(long, value_name = "FILE", conflicts_with = "prompt", help_heading = "Request")]
     pub prompt_file: Option<PathBuf>,
-    /// A regular expression that the whole answer must contain
+    /// A regular expression to find in the answer, or in a tool call's name or arguments
     #[arg(long, value_name = "REGEX", help_heading = "Request")]
     pub expect: Option<Regex>,
     /// The most tokens to ask for, reasoning included [default: 2048]

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
+use rustls::CertificateError::{NotValidForName, NotValidForNameContext};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
@@ -24,6 +25,16 @@ pub fn parse_pem(text: &str) -> Result<Vec<CertificateDer<'static>>> {
 
 /// Trusts `own` if there are any, and the system's roots otherwise.
 pub fn client_config(own: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
+    config(own, true)
+}
+
+/// Trusts whatever these CAs have signed, under any name. With no `own` CA that would be anyone, so the name counts then.
+pub fn client_config_for_any_name(own: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
+    let checks_name = own.is_empty();
+    config(own, checks_name)
+}
+
+fn config(own: Vec<CertificateDer<'static>>, checks_name: bool) -> Result<ClientConfig> {
     let roots = if own.is_empty() {
         ensure!(
             !SYSTEM_ROOTS.is_empty(),
@@ -44,7 +55,7 @@ pub fn client_config(own: Vec<CertificateDer<'static>>) -> Result<ClientConfig> 
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { chains, own }))
+        .with_custom_certificate_verifier(Arc::new(Verifier { chains, own, checks_name }))
         .with_no_client_auth();
     // Every probe measures a full handshake, and sees the certificate.
     config.resumption = Resumption::disabled();
@@ -63,6 +74,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 struct Verifier {
     chains: Arc<WebPkiServerVerifier>,
     own: Vec<CertificateDer<'static>>,
+    checks_name: bool,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -77,18 +89,27 @@ impl ServerCertVerifier for Verifier {
         let (_, parsed) =
             x509_parser::parse_x509_certificate(shown).map_err(|_| CertificateError::BadEncoding)?;
         if !self.own.contains(shown) {
-            return self.chains.verify_server_cert(shown, intermediates, name, ocsp, now).map_err(|error| {
-                match error {
-                    Error::InvalidCertificate(CertificateError::Other(_))
-                        if parsed.issuer() == parsed.subject() =>
-                    {
-                        CertificateError::UnknownIssuer.into()
-                    }
-                    error => error,
+            let verified = match self.chains.verify_server_cert(shown, intermediates, name, ocsp, now) {
+                // The name is checked last, so the chain is sound.
+                Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+                    if !self.checks_name =>
+                {
+                    Ok(ServerCertVerified::assertion())
                 }
+                verified => verified,
+            };
+            return verified.map_err(|error| match error {
+                Error::InvalidCertificate(CertificateError::Other(_))
+                    if parsed.issuer() == parsed.subject() =>
+                {
+                    CertificateError::UnknownIssuer.into()
+                }
+                error => error,
             });
         }
-        verify_server_name(&ParsedCertificate::try_from(shown)?, name)?;
+        if self.checks_name {
+            verify_server_name(&ParsedCertificate::try_from(shown)?, name)?;
+        }
         match now.as_secs() as i64 {
             now if now > parsed.validity().not_after.timestamp() => Err(CertificateError::Expired.into()),
             now if now < parsed.validity().not_before.timestamp() => {

@@ -1,26 +1,26 @@
-//! DNS and TCP, with a fallback from one address to the next as in RFC 8305.
+//! Connects, with a fallback from one address to the next as in RFC 8305.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use probe_core::trace::{Ending, FailureKind, KernelLog, Span, Trace};
-use probe_core::units::{Time, human_ms};
+use probe_core::units::Time;
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout_at};
 
-use super::{failed, socket};
-use crate::clock;
+use super::{dns, failed, socket, waited};
 use crate::kernel::{Kernel, Watch};
 use crate::target::Target;
+use crate::{clock, host};
 
 pub struct Line {
     pub socket: AsyncFd<Socket>,
     pub watch: Option<Watch>,
+    pub peer: SocketAddr,
 }
 
 /// Notes its facts in `trace`, whether it succeeds or not.
@@ -33,14 +33,7 @@ pub async fn dial(
     let give_up = |start: Time| (start + target.timeouts.connect).min(deadline);
     let addresses = match &target.hop.addresses {
         Some(addresses) => addresses.clone(),
-        None => {
-            let start = clock::now();
-            let found = timeout_at(clock::instant(give_up(start)), look_up(target.hop.host.clone())).await;
-            let late = |_| failed(FailureKind::NoResolver, format!("no answer in {}", waited(start)));
-            let found = found.map_err(late)??;
-            trace.dns = Some(Span { start, end: clock::now() });
-            found
-        }
+        None => dns::resolve(&target.hop.host, give_up(clock::now()), trace).await?,
     };
 
     let start = clock::now();
@@ -65,7 +58,7 @@ pub async fn dial(
                 if kernel.is_some() && watch.is_none() {
                     trace.kernel = Some(KernelLog { events: Vec::new(), lost: 1 });
                 }
-                return Ok(Line { socket, watch });
+                return Ok(Line { socket, watch, peer: address });
             }
             Some((_, address, (Err(error), watch))) => {
                 if worst.as_ref().is_none_or(|(_, earlier, _)| telling(&error) > telling(earlier)) {
@@ -80,6 +73,7 @@ pub async fn dial(
         return Err(failed(FailureKind::NoSuchName, &target.hop.host));
     };
     trace.peer = Some(address.to_string());
+    trace.host.offline_at = host::is_offline(address).then(clock::now);
     if let Some(watch) = watch {
         trace.kernel = Some(watch.finish().await);
     }
@@ -87,23 +81,6 @@ pub async fn dial(
         FailureKind::ConnectTimeout => failed(FailureKind::ConnectTimeout, waited(start)),
         kind => failed(kind, error),
     })
-}
-
-async fn look_up(host: String) -> Result<Vec<IpAddr>, Ending> {
-    let lookup = move || {
-        let hints = AddrInfoHints { socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
-        match dns_lookup::getaddrinfo(Some(&host), None, Some(hints)) {
-            Ok(found) => Ok(found.flatten().map(|entry| entry.sockaddr.ip()).collect()),
-            Err(error) => Err(match error.kind() {
-                LookupErrorKind::NoName | LookupErrorKind::NoData => failed(FailureKind::NoSuchName, host),
-                LookupErrorKind::Memory | LookupErrorKind::System => {
-                    failed(FailureKind::Local, io::Error::from(error))
-                }
-                _ => failed(FailureKind::NoResolver, format!("no resolver answered for {host}")),
-            }),
-        }
-    };
-    tokio::task::spawn_blocking(lookup).await.map_err(|error| failed(FailureKind::Local, error))?
 }
 
 async fn connect(
@@ -166,10 +143,6 @@ fn telling(error: &io::Error) -> u8 {
         FailureKind::Unreachable => 1,
         _ => 0,
     }
-}
-
-pub fn waited(since: Time) -> String {
-    human_ms(clock::now().ms_since(since))
 }
 
 /// How long an address has before the next is tried beside it.

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -13,13 +15,14 @@ use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use probe_core::limits::{self, Limit};
-use probe_core::trace::{Close, Cut, Ending};
+use probe_core::trace::{BeforeHead, Close, Cut, Ending};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::io::InspectReader;
 use url::Position;
 
 use super::cause;
 use super::driver::Driver;
-use crate::target::Target;
+use crate::target::{Question, Target};
 
 pub struct Exchange {
     connection: MaybeDone<Connection>,
@@ -32,6 +35,22 @@ pub struct Exchange {
 enum Content {
     Http1(Incoming),
     Http2(h2::RecvStream),
+}
+
+/// Counts what comes before the response's head.
+#[derive(Default)]
+pub struct Preamble {
+    interim_responses: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Preamble {
+    pub fn so_far(&self) -> BeforeHead {
+        BeforeHead {
+            interim_responses: self.interim_responses.load(Relaxed),
+            bytes: self.bytes.load(Relaxed),
+        }
+    }
 }
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -47,15 +66,16 @@ impl Exchange {
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
         http2: bool,
         target: &Target,
-        body: Bytes,
+        question: &Question,
+        preamble: Arc<Preamble>,
     ) -> Result<(Parts, Self), Ending> {
-        let is_tls = target.tls.is_some();
+        let (is_tls, body) = (target.tls.is_some(), question.body.clone());
         let opening = async {
-            let request = request(target, http2, body.len())?;
+            let request = request(target, question, http2)?;
             if http2 {
-                open_http2(stream, request, body).await
+                open_http2(stream, request, body, preamble).await
             } else {
-                open_http1(stream, request, body).await
+                open_http1(stream, request, body, preamble).await
             }
         };
         let (connection, mut response) =
@@ -112,9 +132,9 @@ impl Content {
     }
 }
 
-fn request(target: &Target, http2: bool, length: usize) -> Result<Request<()>, Error> {
-    let mut headers = target.headers.clone();
-    headers.insert(header::CONTENT_LENGTH, length.into());
+fn request(target: &Target, question: &Question, http2: bool) -> Result<Request<()>, Error> {
+    let mut headers = question.confidential.headers.clone();
+    headers.insert(header::CONTENT_LENGTH, question.body.len().into());
     let host = match headers.remove(header::HOST) {
         Some(host) => host,
         None => target.url.authority().parse()?,
@@ -134,9 +154,14 @@ fn request(target: &Target, http2: bool, length: usize) -> Result<Request<()>, E
 
 async fn open_http1(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    request: Request<()>,
+    mut request: Request<()>,
     body: Bytes,
+    preamble: Arc<Preamble>,
 ) -> Result<Opened, Error> {
+    let counted = preamble.clone();
+    hyper::ext::on_informational(&mut request, move |_| _ = counted.interim_responses.fetch_add(1, Relaxed));
+    let stream =
+        InspectReader::new(stream, move |bytes| _ = preamble.bytes.fetch_add(bytes.len() as u64, Relaxed));
     let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
         .max_buf_size(limits::HEADER_BYTES)
         .max_headers(limits::HEADER_COUNT)
@@ -159,6 +184,7 @@ async fn open_http2(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
     request: Request<()>,
     body: Bytes,
+    preamble: Arc<Preamble>,
 ) -> Result<Opened, Error> {
     let (sender, connection) = h2::client::Builder::new()
         .initial_window_size(HTTP2_WINDOW)
@@ -168,9 +194,13 @@ async fn open_http2(
         .handshake::<_, Bytes>(stream)
         .await?;
     let mut sender = sender.ready().await?;
-    let (response, mut upload) = sender.send_request(request, false)?;
+    let (mut response, mut upload) = sender.send_request(request, false)?;
     upload.send_data(body, true)?;
     let response = async move {
+        // An error here is the response's own, which says it again.
+        while let Some(Ok(_)) = std::future::poll_fn(|cx| response.poll_informational(cx)).await {
+            preamble.interim_responses.fetch_add(1, Relaxed);
+        }
         let (head, body) = response.await?.into_parts();
         Ok((head, Content::Http2(body)))
     };

@@ -2,6 +2,7 @@
 
 pub mod decode;
 pub mod dial;
+mod dns;
 pub mod driver;
 pub mod exchange;
 pub mod proxy;
@@ -12,9 +13,14 @@ mod unit;
 pub mod wire;
 
 use probe_core::trace::{Ending, Failure, FailureKind};
+use probe_core::units::{Time, human_ms};
 
 fn failed(kind: FailureKind, detail: impl ToString) -> Ending {
     Ending::Failed(Failure { kind, detail: detail.to_string() })
+}
+
+fn waited(since: Time) -> String {
+    human_ms(crate::clock::now().ms_since(since))
 }
 
 /// The first error of this type among an error's causes, also where an `io::Error` wraps it.

@@ -10,11 +10,10 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection,
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::dial::waited;
 use super::driver::Driver;
 use super::unit::Unit;
 use super::wire::Wire;
-use super::{cause, failed};
+use super::{cause, failed, waited};
 use crate::clock;
 
 pub async fn handshake(

@@ -1,6 +1,7 @@
 //! The deep dive into one probe, and the list of those that deserve one.
 
 use probe_core::record::Record;
+use probe_core::score::Sample;
 use probe_core::story::{Moment, Note};
 use probe_core::text::printable;
 use probe_core::units::human_ms;
@@ -90,6 +91,7 @@ pub fn trouble(record: &Record) -> String {
     match (record.attempts.len(), worst, record.last.timing_ms.first_token) {
         (tries @ 2.., ..) => format!("{} on try {tries}", record.last.outcome),
         (_, Some(stall), _) => format!("{} stall ({})", human_ms(stall.duration_ms), stall.cause),
+        _ if Sample::of(record).breaks_sdk == Some(true) => "the official SDK raises on it".into(),
         (_, None, Some(ms)) if record.completed() => format!("first token after {}", human_ms(ms)),
         _ => String::new(),
     }

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use probe_core::report::{Incident, Latency, Rate, Report, Slice, Standing};
-use probe_core::units::human_ms;
+use probe_core::report::{Incident, Report, Standing};
+use probe_core::score::{Latency, Rate, Slice};
+use probe_core::units::{counted, human_ms};
 
 use super::time;
 
@@ -30,34 +31,17 @@ pub fn percentiles(latency: &Latency) -> [String; 3] {
         .map(|ms| if ms.is_none() && latency.failed > 0 { "failed".into() } else { time(ms) })
 }
 
-/// The ranking's conclusion for one model, among relays alone.
-pub fn call(ranking: &[&Standing]) -> Option<String> {
-    let relays: Vec<&&Standing> =
-        ranking.iter().filter(|standing| !standing.is_baseline && standing.overall.probes > 0).collect();
-    let [first, rest @ ..] = &relays[..] else { return None };
-    let close: Vec<&str> = rest
-        .iter()
-        .map(|rival| &rival.target)
-        .filter(|name| first.too_close_to.contains(name))
-        .map(|name| &name[..])
-        .collect();
-    match close[..] {
-        _ if rest.is_empty() => None,
-        [] => Some(format!(
-            "{} is the most reliable relay: its interval is clear of the others'.",
-            first.target
-        )),
-        _ => Some(format!(
-            "Too close to call between {} and {} on reliability: their intervals overlap.",
-            first.target,
-            close.join(", ")
-        )),
-    }
+/// Successes and scored probes, and how many more were excused.
+pub fn first_tries(standing: &Standing, between: &str) -> String {
+    let score = &standing.score;
+    let excused = if score.excused > 0 { format!(", {} excused", score.excused) } else { String::new() };
+    format!("{}{between}{}{excused}", score.overall.successes, score.overall.probes)
 }
 
 /// The scale of the drawn intervals starts at a round number below the lowest.
 pub fn scale_start(ranking: &[&Standing]) -> f64 {
-    let lowest = ranking.iter().filter_map(|standing| standing.overall.wilson_lower).fold(1.0, f64::min);
+    let lowest =
+        ranking.iter().filter_map(|standing| standing.score.overall.wilson_lower).fold(1.0, f64::min);
     [0.99, 0.98, 0.95, 0.9, 0.8, 0.5].into_iter().find(|start| *start < lowest).unwrap_or(0.0)
 }
 
@@ -73,7 +57,7 @@ pub fn slices(standing: &Standing) -> Vec<Vec<String>> {
         counts.into_iter().chain(percentiles(&slice.first_token_ms)).chain([total]).collect()
     };
     let windows = standing.windows.iter().map(|window| row(&window.name, &window.slice));
-    std::iter::once(row("all but bursts", &standing.overall))
+    std::iter::once(row("all but bursts", &standing.score.overall))
         .chain(windows)
         .chain(standing.burst.map(|burst| row("bursts", &burst)))
         .collect()
@@ -85,14 +69,15 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
     let of_successes = |latency: &Latency| {
         [latency.completed_p50, latency.completed_p95, latency.completed_p99].map(time).join(" / ")
     };
-    let overall = &standing.overall;
+    let overall = &standing.score.overall;
     let jitter = ["total", "network", "buffer", "generation", "local"]
-        .map(|part| format!("{part} {}", time(standing.jitter_ms[part])));
+        .map(|part| format!("{part} {}", time(standing.score.jitter_ms[part])));
     let mut lines = vec![
         ("total time", format!("P50 / P95 / P99 {}", percentiles(&overall.total_ms).join(" / "))),
         (
             "speed",
             standing
+                .score
                 .tokens_per_second
                 .map_or("–".into(), |rate| format!("{rate:.1} tokens a second (median)")),
         ),
@@ -100,10 +85,11 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
         (
             "streams",
             format!(
-                "parsed {} · interrupted {} · buffered {}",
-                rate(standing.parse_success),
-                rate(standing.interruptions),
-                percent(standing.buffered.rate)
+                "parsed {} · interrupted {} · stalled {} · buffered {}",
+                rate(standing.score.parse_success),
+                rate(standing.score.interruptions),
+                rate(standing.score.stalls),
+                percent(standing.score.buffered.rate)
             ),
         ),
     ];
@@ -120,10 +106,17 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
             ),
         );
     }
-    if standing.retry_to_success.of > 0 {
-        lines.push(("retries", format!("{} recovered", rate(standing.retry_to_success))));
+    if standing.score.retry_to_success.of > 0 {
+        lines.push(("retries", format!("{} recovered", rate(standing.score.retry_to_success))));
     }
-    lines.extend(standing.failures.iter().map(|failures| {
+    if standing.score.excused > 0 {
+        let probes = counted(standing.score.excused, "probe");
+        lines.push((
+            "excused",
+            format!("{probes} failed through our own key, settings or host, as far as we can tell"),
+        ));
+    }
+    lines.extend(standing.score.failures.iter().map(|failures| {
         let blame = failures.blame.map_or("unknown", Into::into);
         let aside =
             if failures.excluded > 0 { format!(", {} not scored", failures.excluded) } else { String::new() };
@@ -167,6 +160,17 @@ pub fn region_cells(standing: &Standing, regions: &[&str]) -> Vec<String> {
 
 pub const REGIONS_NOTE: &str = "First-try success, and P95 first token of the successes.";
 pub const SIGNS_NOTE: &str = "Signs of a swapped model or a padded bill. They are evidence, not proof.";
+
+/// When an incident ended, or that it has not.
+pub fn end(incident: &Incident, zone: &TimeZone) -> String {
+    local(incident.end, zone) + if incident.ongoing { ", ongoing" } else { "" }
+}
+
+/// Says so if only `shown` incidents are listed.
+pub fn incidents_note(report: &Report, shown: usize) -> Option<String> {
+    let all = report.incidents.len();
+    (shown < all).then(|| format!("The ongoing and longest {shown} of {all}; --json has them all."))
+}
 
 /// Whom and where an incident hit.
 pub fn victims(incident: &Incident) -> String {

@@ -1,13 +1,14 @@
 //! The report in a terminal.
 
 use jiff::tz::TimeZone;
-use probe_core::report::{Incident, Judgement, Report, Slice, Standing};
+use probe_core::report::{Incident, Report, Standing, headline};
+use probe_core::score::Slice;
 use probe_core::text::printable;
 use probe_core::units::counted;
 
 use super::explain::SHORT_ID;
 use super::figures::{self, percent};
-use super::style::{BAD, BOLD, DIM, GOOD, WARN};
+use super::style::{BAD, BOLD, DIM, WARN, judgement};
 use super::{field, paragraph, table};
 
 pub fn render(report: &Report, zone: &TimeZone) -> String {
@@ -39,14 +40,10 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
         );
     }
     if !report.incidents.is_empty() {
-        let earlier = report.incidents.len().saturating_sub(MAX_INCIDENTS);
-        let note = if earlier > 0 {
-            format!("  The last {MAX_INCIDENTS}; --json has {earlier} more.")
-        } else {
-            String::new()
-        };
-        text += &format!("\n{}{}\n", BOLD.on("Incidents"), DIM.on(note));
-        text.extend(report.incidents[earlier..].iter().map(|one| incident(one, zone)));
+        let incidents = report.worst_incidents(MAX_INCIDENTS);
+        let note = figures::incidents_note(report, incidents.len()).map(|note| DIM.on(format!("  {note}")));
+        text += &format!("\n{}{}\n", BOLD.on("Incidents"), note.unwrap_or_default());
+        text.extend(incidents.iter().map(|one| incident(one, zone)));
     }
     text.extend(report.targets.iter().map(target));
     text += "\n";
@@ -59,14 +56,14 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
     text + &format!(
         "{}\n",
         DIM.on(
-            "Hours: the share of probes that failed or were slow: · none  ░ to 5%  ▒ to 20%  ▓ to 50%  █ more"
+            "Hours: the share of probes that failed, stalled or were slow: · none  ░ to 5%  ▒ to 20%  ▓ to 50%  █ more"
         )
     )
 }
 
 pub fn rankings(report: &Report) -> String {
     let tables = report.by_model().into_iter().map(|(model, standings)| {
-        let call = figures::call(&standings).map(|call| paragraph("  ", &printable(&call)));
+        let call = headline(&standings).map(|call| paragraph("  ", &printable(&call)));
         format!(
             "{}\n{}{}",
             BOLD.on(printable(model.unwrap_or("Ranking"))),
@@ -80,10 +77,10 @@ pub fn rankings(report: &Report) -> String {
 fn ranking(standings: &[&Standing]) -> String {
     let start = figures::scale_start(standings);
     let row = |standing: &&Standing| {
-        let overall = &standing.overall;
+        let overall = &standing.score.overall;
         let name = printable(&standing.target) + if standing.is_baseline { " (baseline)" } else { "" };
         let [p50, p95, _] = figures::percentiles(&overall.first_token_ms);
-        let count = format!("{}/{}", overall.successes, overall.probes);
+        let count = figures::first_tries(standing, "/");
         vec![
             standing.rank.to_string(),
             name,
@@ -92,7 +89,7 @@ fn ranking(standings: &[&Standing]) -> String {
             interval(overall, start),
             p50,
             p95,
-            verdict(standing.verdict),
+            judgement(standing.score.verdict),
         ]
     };
     let scale = format!("{:<width$}100%", format!("{:.0}%", start * 100.0), width = INTERVAL_WIDTH - 4);
@@ -112,19 +109,10 @@ fn interval(slice: &Slice, start: f64) -> String {
     (0..INTERVAL_WIDTH).map(glyph).collect()
 }
 
-fn verdict(verdict: Judgement) -> String {
-    match verdict {
-        Judgement::Pass => GOOD,
-        Judgement::Fail => BAD,
-        Judgement::Unknown => WARN,
-    }
-    .on(verdict)
-}
-
 fn incident(incident: &Incident, zone: &TimeZone) -> String {
     let examples: Vec<String> =
         incident.examples.iter().map(|id| id.chars().take(SHORT_ID).collect()).collect();
-    let (start, end) = (figures::local(incident.start, zone), figures::local(incident.end, zone));
+    let (start, end) = (figures::local(incident.start, zone), figures::end(incident, zone));
     let title =
         format!("{start} to {end}  {}  {}", BAD.on(incident.scope), printable(&figures::victims(incident)));
     let evidence = format!(
@@ -138,9 +126,12 @@ fn incident(incident: &Incident, zone: &TimeZone) -> String {
 
 fn target(standing: &Standing) -> String {
     let model = DIM.on(printable(standing.model.as_deref().unwrap_or("")));
-    let mut text =
-        format!("\n{}  {model}  {}\n", BOLD.on(printable(&standing.target)), verdict(standing.verdict));
-    text.extend(standing.reasons.iter().map(|reason| field("because", reason)));
+    let mut text = format!(
+        "\n{}  {model}  {}\n",
+        BOLD.on(printable(&standing.target)),
+        judgement(standing.score.verdict)
+    );
+    text.extend(standing.score.reasons.iter().map(|reason| field("because", reason)));
     let rows: Vec<Vec<String>> = figures::slices(standing)
         .iter()
         .map(|row| row.iter().map(|cell| printable(cell)).collect())

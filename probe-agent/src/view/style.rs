@@ -2,6 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use probe_core::record::{Cause, Outcome};
+use probe_core::score::Judgement;
 
 #[derive(Clone, Copy)]
 pub struct Paint(Style);
@@ -35,4 +36,13 @@ pub fn cause(cause: Cause) -> String {
 
 pub fn outcome(outcome: Outcome) -> String {
     if outcome == Outcome::Completed { GOOD } else { BAD }.on(outcome)
+}
+
+pub fn judgement(verdict: Judgement) -> String {
+    match verdict {
+        Judgement::Pass => GOOD,
+        Judgement::Fail => BAD,
+        Judgement::Unknown => WARN,
+    }
+    .on(verdict)
 }

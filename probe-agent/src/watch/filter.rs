@@ -19,7 +19,7 @@ pub struct Filter {
     /// Only this process
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     pub pid: Option<u32>,
-    /// Only processes in or under this cgroup, such as /sys/fs/cgroup/system.slice/app.service
+    /// Only processes in or under this cgroup, such as /sys/fs/cgroup/system.slice/app.service (needs Linux 5.14)
     #[arg(long, value_name = "PATH")]
     pub cgroup: Option<PathBuf>,
     /// Every network namespace, containers included, rather than the agent's own
@@ -36,6 +36,13 @@ impl Filter {
                 "no process has the id {pid}"
             );
         }
+        let (release, version) = crate::kernel::requirements::release();
+        ensure!(
+            self.cgroup.is_none() || version >= OLDEST_FOR_CGROUPS,
+            "watching a cgroup needs Linux {}.{} or later, and this is {release}; watch a pid instead",
+            OLDEST_FOR_CGROUPS.0,
+            OLDEST_FOR_CGROUPS.1
+        );
         Ok(Scope {
             has_cgroup: self.cgroup.as_deref().map(cgroup_id).transpose()?.is_some().into(),
             net_namespace: if self.all_namespaces { 0 } else { own_namespace("net")?.ino() as u32 },
@@ -68,5 +75,7 @@ fn own_namespace(kind: &str) -> Result<Metadata> {
     std::fs::metadata(format!("/proc/thread-self/ns/{kind}")).context("cannot read /proc")
 }
 
+/// Where tracing programs gained `bpf_get_current_ancestor_cgroup_id`.
+const OLDEST_FOR_CGROUPS: (u32, u32) = (5, 14);
 /// A fixed inode number, since Linux 3.8.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;

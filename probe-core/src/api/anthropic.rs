@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Facts};
-use crate::reply::{Output, Sdk, Usage};
+use super::{Dialect, Facts, items, text, whole_arguments};
+use crate::reply::{CallDelta, Output, Sdk, Usage};
 
 pub struct Anthropic;
 
@@ -11,6 +11,8 @@ impl Dialect for Anthropic {
     fn facts(&self) -> &'static Facts {
         &Facts {
             key_variable: "ANTHROPIC_API_KEY",
+            provider_host: "api.anthropic.com",
+            base_url_variable: "ANTHROPIC_BASE_URL",
             key_header: "x-api-key",
             headers: &[("anthropic-version", "2023-06-01")],
             version: "/v1",
@@ -35,32 +37,56 @@ impl Dialect for Anthropic {
         let index = event["index"].as_u64();
         match event["type"].as_str().unwrap_or("") {
             "message_start" => {
-                output.model(&event["message"]["model"]);
-                // Its output count is a placeholder, which would misstate a stream that is cut.
-                output.usage(Usage { prompt: prompt_tokens(&event["message"]["usage"]), ..Usage::default() });
+                let message = &event["message"];
+                output.opening();
+                output.model(&message["model"]);
+                (0..)
+                    .zip(items(&message["content"]))
+                    .for_each(|(index, block)| read_block(Some(index), block, output));
+                output.finish(&message["stop_reason"]);
+                // Until the message has stopped, its output count is a placeholder that would misstate a cut stream.
+                let usage = usage(&message["usage"]);
+                let has_stopped = message["stop_reason"].is_string();
+                output.usage(if has_stopped {
+                    usage
+                } else {
+                    Usage { prompt: usage.prompt, ..Usage::default() }
+                });
             }
-            "content_block_start" => {
-                let block = &event["content_block"];
-                output.reasoning(&block["thinking"]);
-                output.reasoning(&block["data"]);
-                output.text(&block["text"]);
-                output.tool(index, &block["name"], &Value::Null);
-            }
+            "content_block_start" => read_block(index, &event["content_block"], output),
             "content_block_delta" => {
                 let delta = &event["delta"];
                 output.reasoning(&delta["thinking"]);
                 output.text(&delta["text"]);
-                output.tool(index, &Value::Null, &delta["partial_json"]);
+                if let Some(arguments) = delta["partial_json"].as_str() {
+                    output.tool(CallDelta { index, arguments, ..CallDelta::default() });
+                }
             }
             "message_delta" => {
-                let usage = &event["usage"];
-                let prompt = prompt_tokens(usage);
-                output.usage(Usage { prompt, output: usage["output_tokens"].as_u64(), reasoning: None });
+                output.usage(usage(&event["usage"]));
                 output.finish(&event["delta"]["stop_reason"]);
             }
             "message_stop" => output.end_marker(),
             _ => {}
         }
+    }
+}
+
+fn read_block(index: Option<u64>, block: &Value, output: &mut Output) {
+    output.reasoning(&block["thinking"]);
+    output.reasoning(&block["data"]);
+    output.text(&block["text"]);
+    if text(&block["type"]).ends_with("tool_use") {
+        let (arguments, has_id) = (&whole_arguments(&block["input"]), !text(&block["id"]).is_empty());
+        output.tool(CallDelta { index, arguments, has_id, ..CallDelta::named(text(&block["name"])) });
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    Usage {
+        prompt: prompt_tokens(usage),
+        output: usage["output_tokens"].as_u64(),
+        reasoning: usage["output_tokens_details"]["thinking_tokens"].as_u64(),
     }
 }
 

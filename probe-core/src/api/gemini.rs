@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Facts, items};
-use crate::reply::{Output, Sdk, Usage};
+use super::{Dialect, Facts, items, text, whole_arguments};
+use crate::reply::{CallDelta, Output, Sdk, Usage};
 
 pub struct Gemini;
 
@@ -11,6 +11,8 @@ impl Dialect for Gemini {
     fn facts(&self) -> &'static Facts {
         &Facts {
             key_variable: "GEMINI_API_KEY",
+            provider_host: "generativelanguage.googleapis.com",
+            base_url_variable: "GOOGLE_GEMINI_BASE_URL",
             key_header: "x-goog-api-key",
             headers: &[],
             version: "/v1beta",
@@ -65,8 +67,26 @@ impl Dialect for Gemini {
             } else {
                 output.text(&part["text"]);
             }
-            output.tool(None, &part["functionCall"]["name"], &Value::Null);
+            read_call(&part["functionCall"], output);
+            // What a built-in tool does, and media, are output too.
+            for kind in
+                ["executableCode", "toolCall", "inlineData"].into_iter().filter(|kind| part[kind].is_object())
+            {
+                output.tool(CallDelta::named(kind));
+            }
         }
         output.finish(&candidate["finishReason"]);
+    }
+}
+
+/// Vertex can stream a call: its name first, and then the values of its arguments in parts with no name.
+fn read_call(call: &Value, output: &mut Output) {
+    if call.is_object() {
+        let values = items(&call["partialArgs"]).iter().map(|argument| match &argument["numberValue"] {
+            Value::Number(number) => number.to_string(),
+            _ => text(&argument["stringValue"]).into(),
+        });
+        let (arguments, input) = (&whole_arguments(&call["args"]), &values.collect::<String>());
+        output.tool(CallDelta { arguments, input, ..CallDelta::named(text(&call["name"])) });
     }
 }

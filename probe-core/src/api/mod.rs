@@ -97,6 +97,10 @@ pub trait Dialect: Sync {
 
 pub struct Facts {
     pub key_variable: &'static str,
+    /// The provider's own host, to which that variable's key may go unasked.
+    pub provider_host: &'static str,
+    /// The variable that points the provider's SDK at another host.
+    pub base_url_variable: &'static str,
     pub key_header: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
     pub version: &'static str,
@@ -128,8 +132,18 @@ fn is_version(segment: &str) -> bool {
 }
 
 /// The elements of an array, and none of anything else.
-fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string's text, and none of anything else.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+/// Arguments that came as one object, as JSON text. An empty object only stands in for deltas to come.
+fn whole_arguments(value: &Value) -> String {
+    value.as_object().filter(|fields| !fields.is_empty()).map_or(String::new(), |_| value.to_string())
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Facts, items};
-use crate::reply::{Output, Sdk, Usage};
+use super::{Dialect, Facts, items, text};
+use crate::reply::{CallDelta, Output, Sdk, Usage};
 
 pub struct Responses;
 
@@ -11,6 +11,8 @@ impl Dialect for Responses {
     fn facts(&self) -> &'static Facts {
         &Facts {
             key_variable: "OPENAI_API_KEY",
+            provider_host: "api.openai.com",
+            base_url_variable: "OPENAI_BASE_URL",
             key_header: "authorization",
             headers: &[],
             version: "/v1",
@@ -34,14 +36,33 @@ impl Dialect for Responses {
             "output_text.delta" | "refusal.delta" => output.text(&event["delta"]),
             "reasoning_text.delta" | "reasoning_summary_text.delta" => output.reasoning(&event["delta"]),
             "function_call_arguments.delta" | "mcp_call_arguments.delta" => {
-                output.tool(index, &Value::Null, &event["delta"]);
+                output.tool(CallDelta { index, arguments: text(&event["delta"]), ..CallDelta::default() });
             }
-            "custom_tool_call_input.delta" => output.tool(index, &event["delta"], &Value::Null),
-            "output_item.added" => output.tool(index, &event["item"]["name"], &Value::Null),
+            // The input of a custom or built-in tool: code, a patch, a shell command.
+            name if name.contains("_call_") && name.ends_with(".delta") => {
+                output.tool(CallDelta { index, input: text(&event["delta"]), ..CallDelta::default() });
+            }
+            "created" => output.opening(),
+            "output_item.added" => read_item(index, &event["item"], output),
+            "output_item.done" if event["item"]["type"] == "function_call" => {
+                output.restated_arguments(index.unwrap_or(0), text(&event["item"]["arguments"]));
+            }
             name @ ("completed" | "incomplete" | "failed") => read_end(name, response, output),
             _ => {}
         }
     }
+}
+
+/// Every item but these few is a tool at work, the caller's or a built-in one.
+fn read_item(index: Option<u64>, item: &Value, output: &mut Output) {
+    let call = match text(&item["type"]) {
+        "" | "message" | "reasoning" | "compaction" | "mcp_list_tools" => return,
+        "function_call" | "custom_tool_call" => {
+            CallDelta { has_id: !text(&item["call_id"]).is_empty(), ..CallDelta::named(text(&item["name"])) }
+        }
+        kind => CallDelta::named(item["name"].as_str().unwrap_or(kind)),
+    };
+    output.tool(CallDelta { index, ..call });
 }
 
 fn read_end(name: &str, response: &Value, output: &mut Output) {
@@ -56,6 +77,14 @@ fn read_end(name: &str, response: &Value, output: &mut Output) {
     let whole: String =
         parts.filter(|part| part["type"] == "output_text").filter_map(|part| part["text"].as_str()).collect();
     output.restated(&whole);
+    if !output.has_called() {
+        for (index, item) in (0..).zip(items(&response["output"])) {
+            read_item(Some(index), item, output);
+            if item["type"] == "function_call" {
+                output.restated_arguments(index, text(&item["arguments"]));
+            }
+        }
+    }
 
     output.error_in(response);
     let status = if name == "completed" { response["status"].as_str().unwrap_or(name) } else { name };

@@ -60,11 +60,13 @@ impl Expectation {
 #[derive(Clone, Copy, Debug)]
 pub struct Count {
     first: u32,
+    /// The request offers tools, so the model may call one instead of counting.
+    pub offers_tools: bool,
 }
 
 impl Count {
     pub fn from_random(random: u32) -> Self {
-        Self { first: 100 + random % (900 - LENGTH) }
+        Self { first: 100 + random % (900 - LENGTH), offers_tools: false }
     }
 
     pub fn prompt(self) -> String {
@@ -73,6 +75,11 @@ impl Count {
             self.first,
             self.last()
         )
+    }
+
+    /// Of an answer that is only tool calls.
+    pub(super) fn grade_tool_call(self) -> Grade {
+        if self.offers_tools { Grade::Unchecked } else { Grade::Wrong }
     }
 
     fn last(self) -> u32 {
@@ -104,14 +111,10 @@ impl Count {
         let own_ending =
             crate::pattern!(r"[0-9]{3}|^[.。]$|\p{L}{2}.*[^.][.!。]$|\p{L}{2}[.!。]$").is_match(rest);
         let stops_dead = !reached_end && (next.starts_with(rest) || !own_ending);
-        let whole_copies = list.len().is_multiple_of(LENGTH as usize)
-            && adjacent + list.len() / LENGTH as usize >= list.len();
-        let after_the_end = list.iter().rev().position(|number| number.value == self.last()).unwrap_or(0);
+        let swaps = list.windows(2).filter(|pair| pair[1].value < pair[0].value).count();
         match LENGTH - got {
-            _ if !whole_copies && (list.len() - got as usize).max(after_the_end) > STRAY_NUMBERS => {
-                Grade::Jumbled
-            }
-            0 => Grade::Whole,
+            missing if repeats(text, &asked, list, missing) || is_reordered(list) => Grade::Jumbled,
+            0 if swaps == 0 => Grade::Whole,
             missing if missing <= SLIPS && !stops_dead => Grade::Slipped,
             _ if reached_end || asked[end + 2..].iter().any(|n| n.value == self.last()) => {
                 Grade::Gapped { got, of: LENGTH }
@@ -146,6 +149,29 @@ struct Number {
     end: usize,
 }
 
+/// Whether any of the list comes twice. A miswritten number can equal another, so each missing one explains a double.
+fn repeats(text: &str, asked: &[Number], list: &[Number], missing: u32) -> bool {
+    let between = |pair: &[Number]| &text[pair[0].end..pair[1].start];
+    let doubles = list.len() - (LENGTH - missing) as usize;
+    let mut steps = asked.windows(2).filter(|pair| pair[1].value == pair[0].value + 1);
+    let mut seen = std::collections::BTreeSet::new();
+    let has_run_twice = steps.any(|pair| !seen.insert(pair[0].value));
+    // Words may name the first or last number beside the list, but not with the list's own separator.
+    let is_stutter = |pair: &[Number]| {
+        pair[0].value == pair[1].value && (between(pair).is_empty() || between(pair) == between(list))
+    };
+    doubles > missing as usize || has_run_twice || (missing == 0 && asked.windows(2).any(is_stutter))
+}
+
+/// Whether a run stands in the wrong place. One number that does is a slip.
+fn is_reordered(list: &[Number]) -> bool {
+    let mut highest = 0;
+    let runs = list.chunk_by(|a, b| b.value == a.value + 1).filter(|run| run.len() > SLIPS as usize);
+    let steps_back = list.windows(2).filter(|pair| pair[1].value < pair[0].value).count();
+    steps_back > SLIPS as usize
+        || runs.into_iter().any(|run| std::mem::replace(&mut highest, run[0].value) > run[0].value)
+}
+
 /// Digits in threes, so that a list with no separators reads too.
 fn numbers(text: &str) -> impl Iterator<Item = Number> {
     crate::pattern!("[0-9]{3}").find_iter(text).filter_map(|found| {
@@ -157,15 +183,13 @@ fn numbers(text: &str) -> impl Iterator<Item = Number> {
 const LENGTH: u32 = 40;
 /// Numbers that a model may get wrong in an answer that still counts as whole.
 const SLIPS: u32 = 2;
-/// Words around the list may quote a few of its numbers.
-const STRAY_NUMBERS: usize = 5;
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn grade(text: &str) -> Grade {
-        Count { first: 200 }.grade(text)
+        Count::from_random(100).grade(text)
     }
 
     fn list(numbers: impl IntoIterator<Item = u32>, separator: &str) -> String {
@@ -206,6 +230,8 @@ mod tests {
         let whole = list(200..240, " ");
         assert_eq!(grade(&whole.replace("207 ", "").replace("219", "291")), Grade::Slipped);
         assert_eq!(grade(&whole.replace("238 ", "")), Grade::Slipped);
+        assert_eq!(grade(&whole.replace("208", "207")), Grade::Slipped);
+        assert_eq!(grade(&whole.replace("207 208", "208 207")), Grade::Slipped);
         assert_eq!(grade(&whole.replace("239", "293")), Grade::Slipped);
         assert_eq!(grade(&format!("{}. Done!", list(200..239, " "))), Grade::Slipped);
     }
@@ -225,7 +251,20 @@ mod tests {
         assert_eq!(grade(&list((200..220).chain(200..240), " ")), Grade::Jumbled);
         assert_eq!(grade(&list((200..240).flat_map(|n| [n, n]), " ")), Grade::Jumbled);
         assert_eq!(grade(&list((220..240).chain(200..220), " ")), Grade::Jumbled);
-        assert_eq!(grade(&list((200..240).chain(200..240), " ")), Grade::Whole);
+    }
+
+    #[test]
+    fn any_run_that_comes_twice_is_jumbled() {
+        for separator in [" ", ", ", "\n", ""] {
+            for end in 201..=240 {
+                for start in 200..end {
+                    let text = list((200..end).chain(start..240), separator);
+                    assert_eq!(grade(&text), Grade::Jumbled, "{text}");
+                }
+            }
+        }
+        assert_eq!(grade(&format!("200{}", list(200..240, " "))), Grade::Jumbled);
+        assert_eq!(grade(&format!("Starting at 200: {}", list(200..240, " "))), Grade::Whole);
     }
 
     #[test]

@@ -39,23 +39,28 @@ impl Complaint {
         Self { place, message: scrubber.clean(message, MESSAGE_CHARS), about_another_key }
     }
 
-    /// It faults the key that we sent, or that key's balance.
+    /// It faults the key that we sent, or that key's balance, and nothing in it points further on.
     pub fn faults_our_account(&self) -> bool {
         let ours = pattern!(concat!(
-            r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled)[ _](x-)?(api[ _-]?)?key\b",
-            r"|invalid (bearer|access|authentication|proxy server) |^invalid token( \(|$)",
+            r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled)[ _](x-)?(api[ _-]?|subscription )?key\b",
+            r"|invalid (bearer|access|authentication|proxy server)\b|^invalid token( \(|$)",
             r"|(api[ _-]?key|token|credentials?)(: [!-~]+)?[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
+            r"|^user not found|no auth credentials|missing authentication|provide an api key|api-key header is required",
             r"|insufficient[ _](account[ _])?(quota|balance|credits?|funds)|balance is too low|(?u:(余额|额度)不足)"
         ));
-        let theirs = pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)");
-        self.faults_our_user()
-            || (ours.is_match(&self.message) && !theirs.is_match(&self.message) && !self.about_another_key)
+        (ours.is_match(&self.message) || self.faults_our_user()) && !self.faults_their_account()
     }
 
-    /// It uses the words that relays keep for their own customers, which no provider's error could pass through.
+    /// It uses the words that relays keep for their own customers. A relay that buys from another passes them on.
     pub fn faults_our_user(&self) -> bool {
         pattern!(r"(?i-u)insufficient[ _]user[ _]quota|(user|token) quota is not enough|(?u:用户额度|无效的令牌|令牌.{0,6}(过期|用尽|不可用))")
             .is_match(&self.message)
+    }
+
+    /// It is about an account that the relay holds further on.
+    pub fn faults_their_account(&self) -> bool {
+        let theirs = pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)");
+        self.about_another_key || theirs.is_match(&self.message)
     }
 
     /// It says that the relay has no account left to send the request to.
@@ -73,8 +78,12 @@ impl Complaint {
         let pool = pattern!(r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)");
         let upstream = pattern!(r"(?i-u)overloaded|upstream|provider|(?u:上游)");
         if self.faults_our_account() {
-            Some(if after_output && !self.faults_our_user() { Blame::AccountPool } else { Blame::Config })
-        } else if self.about_another_key || self.says_no_channel() || pool.is_match(&self.message) {
+            Some(if after_output { Blame::AccountPool } else { Blame::Config })
+        } else if self.about_another_key
+            || self.faults_our_user()
+            || self.says_no_channel()
+            || pool.is_match(&self.message)
+        {
             Some(Blame::AccountPool)
         } else {
             upstream.is_match(&self.message).then_some(Blame::Upstream)

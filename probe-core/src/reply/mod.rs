@@ -1,7 +1,9 @@
 //! From the bytes of a response body to the facts about it.
 
 mod answer;
+mod calls;
 mod complaint;
+mod helper;
 mod json;
 mod output;
 mod reader;
@@ -11,6 +13,7 @@ pub mod sse;
 use serde::{Deserialize, Serialize};
 
 pub use self::answer::{Count, Expectation, Grade};
+pub use self::calls::CallDelta;
 pub use self::complaint::{Complaint, Place};
 pub use self::output::Output;
 pub use self::reader::{Reader, read_error_body};
@@ -39,9 +42,23 @@ pub struct Reply {
     pub tail: String,
     pub answer_bytes: u64,
     pub reasoning_bytes: u64,
+    /// The text that stood inside `<think>` tags. Where there is an answer, `answer_bytes` includes it.
+    #[serde(default)]
+    pub think_bytes: u64,
     pub oddities: Vec<Oddity>,
-    /// Whether the official SDK raises on the body's content; `None` if it was still reading when the body stopped.
+    /// Whether plain iteration with the official SDK raises on the body's content; `None` if it was still reading when
+    /// the body stopped.
     pub sdk_raises: Option<bool>,
+    #[serde(default)]
+    pub helper_fault: Option<HelperFault>,
+}
+
+/// What makes the SDK's streaming helper raise.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HelperFault {
+    pub reason: String,
+    /// It raises only once the stream is over, for want of a final answer.
+    pub at_end: bool,
 }
 
 impl Reply {
@@ -111,4 +128,8 @@ pub enum Oddity {
     ForeignDone,
     #[strum(to_string = "events lack their “event:” line, so the official SDK skips them")]
     UnnamedEvents,
+    #[strum(to_string = "some text came as a JSON number, which clients may drop")]
+    NumberAsText,
+    #[strum(to_string = "the stream's opening event came again after output")]
+    Reopened,
 }

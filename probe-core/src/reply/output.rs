@@ -1,10 +1,10 @@
 //! Collects what a dialect finds in events.
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::calls::{CallDelta, Calls};
 use super::complaint::{self, Place};
-use super::{Finish, FinishKind, Usage};
+use super::{Finish, FinishKind, Oddity, Usage};
 use crate::pattern;
 use crate::record::FrameKind;
 
@@ -18,23 +18,25 @@ pub struct Output {
     pub(super) finish: Option<Finish>,
     pub(super) error: Option<(Place, String)>,
     pub(super) ended: bool,
-    pub(super) called_tool: bool,
+    pub(super) calls: Calls,
     pub(super) has_visible_text: bool,
-    pub(super) only_restated: bool,
+    pub(super) oddities: Vec<Oddity>,
     /// What the current event turned out to be.
     pub(super) kind: Option<FrameKind>,
-    /// The arguments of each tool call, by its index.
-    arguments: std::collections::BTreeMap<u64, String>,
-    argument_bytes: usize,
     lacks_text: bool,
     /// The end of the last `</think>`. Some chat templates supply the opening tag themselves.
     visible_from: usize,
     is_thinking: bool,
+    /// The latest output was only white space.
+    was_blank: bool,
 }
 
 impl Output {
     pub fn text(&mut self, value: &Value) {
-        if let Some(text) = filled(value) {
+        if let Value::Number(number) = value {
+            self.odd(Oddity::NumberAsText);
+            self.text(&number.to_string().into());
+        } else if let Some(text) = filled(value) {
             // A tag can be split between deltas.
             let from = self.text.floor_char_boundary(self.text.len().saturating_sub(LONGEST_TAG));
             self.text.push_str(text);
@@ -46,32 +48,47 @@ impl Output {
             let new = &self.text[self.visible_from.max(self.text.len() - text.len())..];
             let is_visible = !self.is_thinking && !new.is_empty();
             self.has_visible_text |= is_visible && !new.trim().is_empty();
-            self.found(if is_visible { FrameKind::Text } else { FrameKind::Reasoning });
+            self.found_words(text, if is_visible { FrameKind::Text } else { FrameKind::Reasoning });
         }
     }
 
     pub fn reasoning(&mut self, value: &Value) {
         if let Some(text) = filled(value) {
             self.reasoning_bytes += text.len() as u64;
-            self.found(FrameKind::Reasoning);
+            self.found_words(text, FrameKind::Reasoning);
         }
     }
 
-    pub fn tool(&mut self, index: Option<u64>, name: &Value, arguments: &Value) {
-        if let Some(arguments) = filled(arguments) {
-            self.arguments.entry(index.unwrap_or(0).min(MAX_TOOL_CALLS)).or_default().push_str(arguments);
-            self.argument_bytes += arguments.len();
-        } else if filled(name).is_none() {
-            return;
+    pub fn tool(&mut self, delta: CallDelta) {
+        self.calls.add(delta);
+        if delta.bytes() > 0 {
+            self.was_blank = false;
+            self.found(FrameKind::Tool);
         }
-        self.called_tool = true;
-        self.found(FrameKind::Tool);
+    }
+
+    /// A call's whole arguments, as an event at its end repeats them.
+    pub fn restated_arguments(&mut self, index: u64, arguments: &str) {
+        if !arguments.is_empty() && !self.calls.has_arguments(index) {
+            self.tool(CallDelta { index: Some(index), arguments, ..CallDelta::default() });
+        }
+    }
+
+    pub fn has_called(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    /// The event that opens an answer.
+    pub fn opening(&mut self) {
+        if !self.text.is_empty() || self.has_called() {
+            self.odd(Oddity::Reopened);
+        }
     }
 
     /// The whole text, as a final event repeats it.
     pub fn restated(&mut self, whole: &str) {
-        if self.text.is_empty() {
-            self.only_restated = !whole.is_empty();
+        if self.text.is_empty() && !whole.is_empty() {
+            self.odd(Oddity::OnlyRestated);
             self.text(&whole.into());
         }
         self.lacks_text = whole.trim().len() > self.text.trim().len();
@@ -124,8 +141,14 @@ impl Output {
         self.kind = Some(FrameKind::Error);
     }
 
+    pub(super) fn odd(&mut self, oddity: Oddity) {
+        if !self.oddities.contains(&oddity) {
+            self.oddities.push(oddity);
+        }
+    }
+
     pub(super) fn answer_bytes(&self) -> usize {
-        self.text.len() + self.argument_bytes
+        self.text.len() + self.calls.bytes
     }
 
     /// The text, less the reasoning that some models put before it in `<think>` tags.
@@ -135,16 +158,20 @@ impl Output {
 
     /// Whether the events themselves show that part of the answer is missing.
     pub(super) fn is_incomplete(&self) -> bool {
-        let is_cut = |arguments: &String| {
-            let mut values = serde_json::Deserializer::from_str(arguments).into_iter::<IgnoredAny>();
-            values.find_map(Result::err).is_some_and(|error| error.is_eof())
-        };
-        self.lacks_text || self.arguments.values().any(is_cut)
+        self.lacks_text || self.calls.are_cut()
+    }
+
+    /// White space after white space is no progress: a relay could drip it to hide a stall.
+    fn found_words(&mut self, words: &str, kind: FrameKind) {
+        let is_blank = words.chars().all(|c| c.is_whitespace() || crate::text::is_invisible(c));
+        let is_padding = std::mem::replace(&mut self.was_blank, is_blank) && is_blank;
+        self.found(if is_padding { FrameKind::Keepalive } else { kind });
     }
 
     /// An event that is several things counts as the first of: error, text, other content, end marker.
     fn found(&mut self, kind: FrameKind) {
-        if self.kind.is_none() || (kind == FrameKind::Text && self.kind != Some(FrameKind::Error)) {
+        let is_open = matches!(self.kind, None | Some(FrameKind::Keepalive));
+        if is_open || (kind == FrameKind::Text && self.kind != Some(FrameKind::Error)) {
             self.kind = Some(kind);
         }
     }
@@ -183,6 +210,4 @@ fn finish_kind(reason: &str) -> Option<FinishKind> {
     })
 }
 
-/// Calls past this index share one buffer, which bounds the map.
-const MAX_TOOL_CALLS: u64 = 1024;
 const LONGEST_TAG: usize = "</thinking>".len();

@@ -3,9 +3,12 @@
 use serde_json::Value;
 
 use super::complaint::{self, Place};
+use super::helper::{Breach, Helper};
 use super::json::{self, Parsed};
 use super::sse::{self, Event, Item};
-use super::{Complaint, Document, Expectation, Finish, Frame, Grade, Oddity, Output, Reply, Sdk};
+use super::{
+    Complaint, Document, Expectation, Finish, Frame, Grade, HelperFault, Oddity, Output, Reply, Sdk,
+};
 use crate::api::{Api, Dialect};
 use crate::limits::{self, Limit};
 use crate::pattern;
@@ -25,6 +28,7 @@ impl<'a> Reader<'a> {
             scrubber,
             reply: Reply::default(),
             output: Output::default(),
+            helper: Helper::of(api),
             strays: String::new(),
             saw_json_event: false,
             past_limit: None,
@@ -78,6 +82,7 @@ struct State<'a> {
     scrubber: &'a Scrubber,
     reply: Reply,
     output: Output,
+    helper: Helper,
     /// The lines that are no SSE fields.
     strays: String,
     saw_json_event: bool,
@@ -94,6 +99,7 @@ impl State<'_> {
         match item {
             Item::Event(event) => self.event(event),
             Item::Unended(event) => self.unended(event),
+            Item::BlankAfterId => self.sdk((sdk == Sdk::Openai).then_some(true)),
             Item::Comment(text) => {
                 self.sdk(sdk.on_other_line(text, true));
                 if !self.output.ended {
@@ -119,11 +125,11 @@ impl State<'_> {
     fn event(&mut self, event: &Event) {
         let text = str::from_utf8(&event.data);
         let json = text.ok().and_then(|text| self.parse(text));
-        self.sdk(if text.is_err() {
-            Some(true)
-        } else {
-            self.dialect.facts().sdk.on_event(event, json.as_ref())
-        });
+        let sdk = self.dialect.facts().sdk;
+        self.sdk(if text.is_err() { Some(true) } else { sdk.on_event(event, json.as_ref()) });
+        if let Some(json) = json.as_ref().filter(|_| sdk.yields(event) && self.reply.sdk_raises.is_none()) {
+            self.help(json);
+        }
         if self.output.ended {
             return;
         }
@@ -136,11 +142,11 @@ impl State<'_> {
             Some(Value::String(text)) => self.look_for_error(Place::Event, text),
             Some(json) => {
                 self.saw_json_event = true;
-                if event.name.is_empty() && self.dialect.facts().sdk == Sdk::Anthropic {
-                    self.odd(Oddity::UnnamedEvents);
-                }
                 self.output.error_in(json);
                 self.dialect.read(json, &mut self.output);
+                if sdk == Sdk::Anthropic && !sdk.yields(event) && !is_ping {
+                    self.skipped_by_sdk();
+                }
                 if is_ping || json["type"] == "ping" || json["type"] == "keepalive" {
                     fallback = FrameKind::Keepalive;
                 }
@@ -167,6 +173,30 @@ impl State<'_> {
         self.frame(fallback, event.bytes);
         if self.output.ended {
             self.reply.end_marker = Some(self.mark);
+        }
+    }
+
+    /// Gives an event to the model of the SDK's streaming helper.
+    fn help(&mut self, event: &Value) {
+        let Err(breach) = self.helper.add(event) else { return };
+        if let Breach::Order(reason) | Breach::Loss(reason) = breach {
+            self.reply
+                .broken
+                .get_or_insert_with(|| format!("{reason}, which the SDK's stream() cannot read"));
+        }
+        if let Breach::Order(reason) | Breach::Field(reason) = breach {
+            self.reply
+                .helper_fault
+                .get_or_insert_with(|| HelperFault { reason: reason.into(), at_end: false });
+        }
+    }
+
+    /// Anthropic's SDK passes over an event with no name. That is harmless unless the event held output.
+    fn skipped_by_sdk(&mut self) {
+        self.odd(Oddity::UnnamedEvents);
+        if self.output.kind.is_some_and(FrameKind::is_content) {
+            let reason = "its output has no “event:” lines, so the official SDK yields none of it";
+            self.reply.broken.get_or_insert_with(|| reason.into());
         }
     }
 
@@ -251,20 +281,20 @@ impl State<'_> {
     }
 
     fn into_reply(mut self, expectation: &Expectation) -> Reply {
-        let text = self.output.visible_text();
-        let tools_only = self.output.called_tool && text.trim().is_empty();
+        self.inspect_ending();
+        let (text, calls) = (self.output.visible_text(), &self.output.calls);
+        let has_text = !text.trim().is_empty();
         let grade = match expectation {
             _ if self.output.is_incomplete() => Grade::Incomplete,
-            Expectation::Count(_) if tools_only => Grade::Unchecked,
+            Expectation::Count(count) if !has_text && !calls.is_empty() => count.grade_tool_call(),
+            Expectation::Pattern(pattern) if calls.match_any(pattern) => Grade::Whole,
             _ => expectation.grade(text),
         };
         let counting = matches!(expectation, Expectation::Count(_));
         let wanted = matches!(expectation, Expectation::Pattern(_)) && grade.is_whole();
         let in_answer = if wanted { None } else { complaint::in_answer(text, counting) };
-        let is_blank = text.trim().is_empty() && !self.output.called_tool;
-        if self.output.only_restated {
-            self.odd(Oddity::OnlyRestated);
-        }
+        let is_blank = !has_text && calls.is_empty();
+        let think_bytes = (self.output.text.len() - text.len()) as u64;
 
         let Self { output, scrubber, reply, .. } = self;
         let name = |name: &str| scrubber.clean(name, NAME_CHARS);
@@ -281,7 +311,24 @@ impl State<'_> {
             tail: scrubber.clean_tail(&output.text, QUOTE_CHARS),
             answer_bytes: if is_blank { 0 } else { output.answer_bytes().max(1) as u64 },
             reasoning_bytes: output.reasoning_bytes,
+            think_bytes,
+            oddities: output.oddities,
             ..reply
+        }
+    }
+
+    /// What can be known only once no more events will come.
+    fn inspect_ending(&mut self) {
+        let calls = &self.output.calls;
+        // A call that was cut lacks its fields for that reason.
+        let has_ended = self.output.ended || self.output.finish.is_some();
+        if let Some(defect) = calls.defect().filter(|_| has_ended && !calls.are_cut()) {
+            self.reply.broken.get_or_insert(defect.into());
+        }
+        let parses_arguments = self.dialect.facts().sdk == Sdk::Anthropic && calls.have_broken_json();
+        let reason = self.helper.lacks().or(parses_arguments.then_some("a tool's input is not JSON"));
+        if let Some(reason) = reason {
+            self.reply.helper_fault.get_or_insert(HelperFault { reason: reason.into(), at_end: true });
         }
     }
 
@@ -297,9 +344,7 @@ impl State<'_> {
     }
 
     fn odd(&mut self, oddity: Oddity) {
-        if !self.reply.oddities.contains(&oddity) {
-            self.reply.oddities.push(oddity);
-        }
+        self.output.odd(oddity);
     }
 }
 

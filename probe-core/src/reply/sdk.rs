@@ -1,9 +1,10 @@
-//! Predicts whether the official Python SDK raises on a stream. A differential test holds this to the real packages.
+//! Predicts whether plain iteration with the official Python SDK raises on a stream. A differential test holds this to the real packages.
 
 use serde_json::Value;
 
 use super::json::is_truthy;
 use super::sse::Event;
+use crate::api::items;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sdk {
@@ -23,7 +24,10 @@ impl Sdk {
             Self::Google if event.tight || event.after_bom || event.has_settings || !name.is_empty() => true,
             Self::Google => {
                 event.has_data
-                    && (json.is_none() || (json?.get("error").is_some() && opens_with_error(event)))
+                    && json.is_none_or(|json| {
+                        (json.get("error").is_some() && opens_with_error(event))
+                            || has_text_of_another_type(json)
+                    })
             }
             _ if hidden => false,
             Self::Openai if event.data.starts_with(b"[DONE]") => return Some(false),
@@ -38,6 +42,14 @@ impl Sdk {
             },
         };
         raises.then_some(true)
+    }
+
+    /// Whether iteration hands this event to the caller, or to the streaming helper.
+    pub(super) fn yields(self, event: &Event) -> bool {
+        match self {
+            Self::Anthropic => !event.after_bom && !matches!(&event.name[..], b"" | b"ping"),
+            Self::Openai | Self::Google => !event.after_bom || !event.name.is_empty(),
+        }
     }
 
     /// A comment or a stray line. Google's SDK parses each as JSON; the others only decode it.
@@ -61,4 +73,10 @@ impl Sdk {
 fn opens_with_error(event: &Event) -> bool {
     let data = event.data.trim_ascii_start();
     data.strip_prefix(b"{").is_some_and(|fields| fields.trim_ascii_start().starts_with(b"\"error\""))
+}
+
+/// Google's SDK alone checks the types of what it reads.
+fn has_text_of_another_type(chunk: &Value) -> bool {
+    let parts = items(&chunk["candidates"][0]["content"]["parts"]);
+    parts.iter().any(|part| !matches!(part["text"], Value::Null | Value::String(_)))
 }

@@ -10,12 +10,16 @@ pub struct Parser {
     after_cr: bool,
     lines: usize,
     event: Event,
+    /// The last `id` was not empty. It outlasts its event.
+    has_id: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Item<'a> {
     /// The fields before a blank line. Without `data` a browser would drop them, but the SDKs do not.
     Event(&'a Event),
+    /// A blank line with no fields before it, after an earlier event's `id`. The SDKs take it for an empty event.
+    BlankAfterId,
     Comment(&'a [u8]),
     /// A line that is no SSE field.
     Stray(&'a [u8]),
@@ -28,7 +32,7 @@ pub struct Event {
     pub name: Vec<u8>,
     pub data: Vec<u8>,
     pub has_data: bool,
-    /// It has a non-empty `id` or a valid `retry`.
+    /// It has a valid `retry`, or the last `id` so far is not empty.
     pub has_settings: bool,
     /// A byte order mark stood before its first field.
     pub after_bom: bool,
@@ -73,6 +77,7 @@ impl Parser {
             self.line(&line, on)?;
         }
         if self.event.bytes > 0 {
+            self.event.has_settings |= self.has_id;
             on(Item::Unended(&self.event));
         }
         Ok(())
@@ -106,7 +111,8 @@ impl Parser {
                 event.tight |= value.len() == raw.len();
             }
             b"event" => value.clone_into(&mut event.name),
-            b"id" => event.has_settings |= !value.is_empty() && !value.contains(&0),
+            b"id" if value.contains(&0) => {}
+            b"id" => self.has_id = !value.is_empty(),
             b"retry" => event.has_settings |= !value.is_empty() && value.iter().all(u8::is_ascii_digit),
             name => {
                 on(if name.is_empty() { Item::Comment(value) } else { Item::Stray(line) });
@@ -121,10 +127,13 @@ impl Parser {
     fn dispatch(&mut self, on: &mut impl FnMut(Item)) {
         if self.event.bytes > 0 {
             self.event.bytes += 1;
+            self.event.has_settings |= self.has_id;
             on(Item::Event(&self.event));
             let mut data = std::mem::take(&mut self.event.data);
             data.clear();
             self.event = Event { data, ..Event::default() };
+        } else if self.has_id {
+            on(Item::BlankAfterId);
         }
     }
 }
@@ -143,6 +152,7 @@ mod tests {
             seen.push(match item {
                 Item::Event(e) => format!("{}={}", e.name.escape_ascii(), e.data.escape_ascii()),
                 Item::Unended(e) => format!("unended {}", e.data.escape_ascii()),
+                Item::BlankAfterId => "blank".into(),
                 Item::Comment(text) => format!("comment {}", text.escape_ascii()),
                 Item::Stray(line) => format!("stray {}", line.escape_ascii()),
             })

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use strum::VariantArray;
 
-use super::sample::{Row, Samples, timestamp};
+use super::series::{Row, Samples, Series, timestamp};
 use crate::record::Blame;
+use crate::score::{Counting, Trouble};
 use crate::stats::median;
 
 #[derive(Debug, Serialize)]
@@ -14,6 +16,8 @@ pub struct Incident {
     /// When its first and last bad probes began.
     pub start: Timestamp,
     pub end: Timestamp,
+    /// It lasts to the end of the data.
+    pub ongoing: bool,
     pub scope: Scope,
     pub targets: BTreeSet<String>,
     pub regions: BTreeSet<String>,
@@ -37,8 +41,8 @@ impl Scope {
     pub fn evidence(self) -> &'static str {
         match self {
             Self::Path => "bad from this region alone, with network evidence",
-            Self::Relay => "bad from wherever it was probed, while the baseline was fine",
-            Self::Provider => "the direct baseline was bad too",
+            Self::Relay => "bad from wherever it was probed, while the baseline showed nothing of the kind",
+            Self::Provider => "the direct baseline was bad too, in a way that accounts for it",
             Self::Vm => "every target was bad from this VM alone; left out of the scores",
             Self::RelayOrProvider => "bad from wherever it was probed; no baseline shows whose",
             Self::Unknown => "the other targets and regions do not show whose",
@@ -66,26 +70,25 @@ struct Fleet<'a> {
     of_region: Vec<Vec<usize>>,
 }
 
-pub(super) fn find(samples: &Samples, slow_ms: f64) -> Vec<Incident> {
+/// `slow_ms` gives each target's goal for the first token.
+pub(super) fn find(samples: &Samples, slow_ms: &dyn Fn(&Series) -> f64) -> Vec<Incident> {
     let fleet = Fleet::new(samples, slow_ms);
-    let mut pieces: Vec<(Subject, &Track, &[&Row])> = Vec::new();
+    let mut pieces: Vec<(Subject, &Track, Vec<&Row>)> = Vec::new();
     for track in &fleet.tracks {
-        for episode in &track.episodes {
-            pieces.extend(
-                fleet
-                    .split(track, episode)
-                    .into_iter()
-                    .map(|(scope, rows)| (fleet.subject(scope, track), track, rows)),
-            );
+        for strand in track.episodes.iter().flat_map(|episode| strands(episode)) {
+            let parts = fleet.split(track, &strand).into_iter();
+            pieces.extend(parts.map(|(scope, rows)| (fleet.subject(scope, track), track, rows.to_vec())));
         }
     }
     pieces.sort_by_key(|(subject, _, rows)| (*subject, rows[0].at_ms));
 
+    let latest = fleet.tracks.iter().map(Track::last_ms).max().unwrap_or(0);
     let mut incidents: Vec<(Subject, Incident)> = Vec::new();
     for (subject, track, rows) in pieces {
         let (start, end) = (rows[0].time(), rows[rows.len() - 1].time());
         let joins = |(last, incident): &(Subject, Incident)| {
-            *last == subject && start <= timestamp(incident.end.as_millisecond() + track.step)
+            *last == subject
+                && start <= timestamp(incident.end.as_millisecond() + track.step * JOINED_HALF_STEPS / 2)
         };
         if !incidents.last().is_some_and(joins) {
             let (targets, regions) = Default::default();
@@ -94,6 +97,7 @@ pub(super) fn find(samples: &Samples, slow_ms: f64) -> Vec<Incident> {
                 Incident {
                     start,
                     end,
+                    ongoing: false,
                     scope: subject.0,
                     targets,
                     regions,
@@ -106,6 +110,7 @@ pub(super) fn find(samples: &Samples, slow_ms: f64) -> Vec<Incident> {
             continue;
         };
         incident.end = incident.end.max(end);
+        incident.ongoing |= track.ends_with(rows[rows.len() - 1], latest);
         incident.targets.insert(series.target.clone());
         incident.regions.insert(samples.regions[usize::from(track.region)].clone());
         incident.bad_probes += rows.len();
@@ -124,31 +129,53 @@ pub(super) fn exclude_sick_vms(samples: &mut Samples, incidents: &[Incident]) {
             let during = rows.partition_point(|row| row.time() < incident.start)
                 ..rows.partition_point(|row| row.time() <= incident.end);
             for row in &mut rows[during] {
-                row.is_excluded |= incident.regions.contains(&samples.regions[usize::from(row.region)]);
+                if incident.regions.contains(&samples.regions[usize::from(row.region)]) {
+                    row.sample.counting = Counting::SickVm;
+                }
             }
         }
     }
+}
+
+/// Parts an episode by kind of trouble, since two causes can overlap. A kind with few probes goes with the commonest.
+fn strands<'a>(episode: &[&'a Row]) -> Vec<Vec<&'a Row>> {
+    let count = |kind: Trouble| episode.iter().filter(|row| trouble(row) == kind).count();
+    let counts: Vec<(usize, Trouble)> = Trouble::VARIANTS.iter().map(|&kind| (count(kind), kind)).collect();
+    let commonest = counts.iter().max().map(|(_, kind)| *kind);
+    let strand_of = |row: &Row| {
+        counts
+            .iter()
+            .find(|(count, kind)| *kind == trouble(row) && *count >= FEWEST_BAD)
+            .map(|(_, kind)| *kind)
+            .or(commonest)
+    };
+    let strand = |&kind: &Trouble| {
+        episode.iter().copied().filter(|row| strand_of(row) == Some(kind)).collect::<Vec<_>>()
+    };
+    Trouble::VARIANTS.iter().map(strand).filter(|rows| !rows.is_empty()).collect()
+}
+
+/// Of a bad probe. One with no trouble of its own was slow to its first token.
+fn trouble(row: &Row) -> Trouble {
+    row.trouble.unwrap_or(Trouble::Slow)
 }
 
 /// What pieces of one incident share: its scope, and the series and region that it is about.
 type Subject = (Scope, Option<usize>, Option<u16>);
 
 impl<'a> Fleet<'a> {
-    fn new(samples: &'a Samples, slow_ms: f64) -> Self {
+    fn new(samples: &'a Samples, slow_ms: &dyn Fn(&Series) -> f64) -> Self {
         let (of_series, of_region) =
             (vec![Vec::new(); samples.series.len()], vec![Vec::new(); samples.regions.len()]);
         let mut fleet = Self { samples, tracks: Vec::new(), of_series, of_region };
         for (index, series) in samples.series.iter().enumerate() {
-            let mut rows: Vec<&Row> = series
-                .rows
-                .iter()
-                .filter(|row| !row.is_burst && !row.blame.is_some_and(Blame::is_ours))
-                .collect();
+            let mut rows: Vec<&Row> =
+                series.rows.iter().filter(|row| !row.is_burst && row.is_scored()).collect();
             rows.sort_by_key(|row| row.region);
             for rows in rows.chunk_by(|a, b| a.region == b.region) {
                 fleet.of_series[index].push(fleet.tracks.len());
                 fleet.of_region[usize::from(rows[0].region)].push(fleet.tracks.len());
-                fleet.tracks.push(Track::new(index, rows, slow_ms));
+                fleet.tracks.push(Track::new(index, rows, slow_ms(series)));
             }
         }
         fleet
@@ -157,8 +184,7 @@ impl<'a> Fleet<'a> {
     /// Cuts an episode where its scope changes. Tracks turn bad a probe or two apart, so brief scopes are not believed.
     fn split<'b>(&self, track: &Track, episode: &'b [&'a Row]) -> Vec<(Scope, &'b [&'a Row])> {
         let shows_network = 2 * episode.iter().filter(|row| row.shows_network).count() >= episode.len();
-        let scopes: Vec<Scope> =
-            episode.iter().map(|row| self.scope(track, row.at_ms, shows_network)).collect();
+        let scopes: Vec<Scope> = episode.iter().map(|row| self.scope(track, row, shows_network)).collect();
         let mut runs: Vec<(Scope, usize)> = Vec::new();
         let mut start = 0;
         for run in scopes.chunk_by(|a, b| a == b) {
@@ -176,7 +202,8 @@ impl<'a> Fleet<'a> {
         runs.iter().zip(ends).map(|(&(scope, start), end)| (scope, &episode[start..end])).collect()
     }
 
-    fn scope(&self, track: &Track, at: i64, shows_network: bool) -> Scope {
+    fn scope(&self, track: &Track, row: &Row, shows_network: bool) -> Scope {
+        let at = row.at_ms;
         if self.is_sick(track.region, at) {
             return Scope::Vm;
         }
@@ -184,7 +211,11 @@ impl<'a> Fleet<'a> {
         let (bad, fine) = self.census(track.series, at);
         let baseline =
             self.samples.baseline_index(series).filter(|&baseline| !self.has_own_trouble(baseline, at));
-        let baseline = baseline.map(|baseline| self.census(baseline, at));
+        // A provider that is bad in some other way has nothing to do with this probe.
+        let baseline = baseline.map(|baseline| match self.census(baseline, at) {
+            (bad, fine) if self.shows_other_trouble(baseline, row) => (0, bad + fine),
+            census => census,
+        });
         match (bad, fine, baseline) {
             (1, 1.., _) if shows_network => Scope::Path,
             (_, 1.., _) => Scope::Unknown,
@@ -199,13 +230,23 @@ impl<'a> Fleet<'a> {
         }
     }
 
+    /// Whether a baseline has bad probes around this one's time, and none of a kind that could cause its trouble.
+    fn shows_other_trouble(&self, baseline: usize, row: &Row) -> bool {
+        let mut bad = self.bad_near(baseline, row.at_ms).peekable();
+        bad.peek().is_some() && !bad.any(|cause| trouble(cause).can_cause(trouble(row)))
+    }
+
+    fn bad_near(&self, series: usize, at: i64) -> impl Iterator<Item = &'a Row> {
+        let near = self.of_series[series].iter().flat_map(move |&index| self.tracks[index].near(at));
+        near.filter(|(_, is_bad)| *is_bad).map(|(row, _)| *row)
+    }
+
     /// Whether a baseline fails in ways that say nothing of the provider: our own account's limits, or one region's path.
     fn has_own_trouble(&self, baseline: usize, at: i64) -> bool {
         let is_alone = self.census(baseline, at) == (1, 0);
-        let near = self.of_series[baseline].iter().flat_map(|&index| self.tracks[index].near(at));
-        let mut bad = near.filter(|(_, is_bad)| *is_bad).peekable();
+        let mut bad = self.bad_near(baseline, at).peekable();
         bad.peek().is_some()
-            && bad.all(|(row, _)| row.blame == Some(Blame::AccountPool) || (is_alone && row.shows_network))
+            && bad.all(|row| row.blame == Some(Blame::AccountPool) || (is_alone && row.shows_network))
     }
 
     /// From how many healthy VMs a target was bad, and from how many it was fine.
@@ -248,8 +289,7 @@ impl<'a> Track<'a> {
             median(rows.windows(2).map(|pair| (pair[1].at_ms - pair[0].at_ms) as f64)).unwrap_or(0.0) as i64;
         // A target that is always slow has no incident; it fails the goal instead.
         let usual = median(rows.iter().map(|row| row.first_token).filter(|ms| !ms.is_nan())).unwrap_or(0.0);
-        let is_bad =
-            |row: &Row| !row.succeeded() || row.stalled || row.first_token > slow_ms.max(usual * SLOW_RATIO);
+        let is_bad = |row: &Row| row.trouble.is_some() || row.first_token > slow_ms.max(usual * SLOW_RATIO);
         let bad: Vec<usize> = (0..rows.len()).filter(|&index| is_bad(rows[index])).collect();
         let silence = (step * LONGEST_SILENCE_STEPS).max(1000);
         let runs =
@@ -264,6 +304,18 @@ impl<'a> Track<'a> {
             step,
             episodes: episodes.collect(),
         }
+    }
+
+    fn last_ms(&self) -> i64 {
+        self.probes.last().map_or(0, |(row, _)| row.at_ms)
+    }
+
+    /// Whether too few probes follow this bad one to end a bad period, on a track that was still probed at `latest`.
+    fn ends_with(&self, row: &Row, latest: i64) -> bool {
+        let later =
+            self.probes.iter().rev().take_while(|(other, _)| other.at_ms > row.at_ms).take(GOOD_BETWEEN + 1);
+        later.count() <= GOOD_BETWEEN
+            && latest - self.last_ms() <= (self.step * LONGEST_SILENCE_STEPS).max(1000)
     }
 
     /// `None` if its probes near that time do not tell.
@@ -290,7 +342,9 @@ impl<'a> Track<'a> {
 const FEWEST_BAD: usize = 3;
 /// This many good probes do not yet end a bad period.
 const GOOD_BETWEEN: usize = 1;
-/// A longer hole in the data does.
+/// So pieces of one incident may lie two steps apart, and a little more.
+const JOINED_HALF_STEPS: i64 = 5;
+/// A long hole in the data ends it.
 const LONGEST_SILENCE_STEPS: i64 = 10;
 /// Of a track's median first token.
 const SLOW_RATIO: f64 = 2.0;

@@ -1,9 +1,9 @@
 //! From many records to the buying decision.
 
 mod incident;
-mod sample;
+mod ranking;
+mod series;
 mod signs;
-mod summary;
 mod trend;
 mod window;
 
@@ -14,28 +14,28 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 pub use self::incident::{Incident, Scope};
-pub use self::sample::Samples;
-use self::sample::{Row, Series};
-pub use self::summary::{Latency, Rate, Slice};
+pub use self::ranking::headline;
+pub use self::series::Samples;
+use self::series::{Row, Series};
 pub use self::trend::{Cell, Point};
 pub use self::window::Window;
-use crate::record::{Blame, Outcome, Price};
-use crate::stats::median;
-use crate::units::{counted, human_ms, round_ms};
+use crate::record::Price;
+use crate::score::{Goals, Sample, Score, Slice};
+use crate::units::round_ms;
 
 pub struct Settings {
     pub zone: TimeZone,
     pub windows: Vec<Window>,
     pub goals: Goals,
+    /// Holds every target to the goals' first token. Otherwise that is only for those that have no target of their own.
+    pub overrides_first_token: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Goals {
-    /// For P95.
-    pub first_token_ms: f64,
-    /// For the Wilson lower bound.
-    pub min_success: Option<f64>,
-    pub max_interruption_rate: Option<f64>,
+impl Settings {
+    fn goals_for(&self, series: &Series) -> Goals {
+        let own = series.first_token_target_ms.filter(|_| !self.overrides_first_token);
+        Goals { first_token_ms: own.unwrap_or(self.goals.first_token_ms), ..self.goals }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -61,21 +61,8 @@ pub struct Standing {
     /// The targets of the same model whose intervals overlap this one's.
     pub too_close_to: Vec<String>,
     pub is_baseline: bool,
-    pub verdict: Judgement,
-    pub reasons: Vec<String>,
     #[serde(flatten)]
-    pub overall: Slice,
-    /// Probes that failed through our own fault, or ran while their VM was sick.
-    pub excluded: u64,
-    pub tokens_per_second: Option<f64>,
-    pub parse_success: Rate,
-    pub retry_to_success: Rate,
-    pub interruptions: Rate,
-    pub buffered: Rate,
-    /// Medians.
-    pub jitter_ms: BTreeMap<&'static str, Option<f64>>,
-    /// Of first tries, the most common first. Excluded probes are here too.
-    pub failures: Vec<Failures>,
+    pub score: Score,
     pub burst: Option<Slice>,
     /// The named windows, and then the rest of the day.
     pub windows: Vec<Named>,
@@ -87,24 +74,6 @@ pub struct Standing {
     pub cost_per_answer: Option<f64>,
     pub heatmap: Vec<Cell>,
     pub series: Vec<Point>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Judgement {
-    Pass,
-    Fail,
-    Unknown,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Failures {
-    pub blame: Option<Blame>,
-    pub outcome: Outcome,
-    pub count: u64,
-    /// How many of them are in no score.
-    pub excluded: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -126,8 +95,8 @@ pub struct Overhead {
 
 impl Report {
     pub fn new(mut samples: Samples, settings: &Settings) -> Self {
-        samples.sort();
-        let incidents = incident::find(&samples, settings.goals.first_token_ms);
+        samples.settle();
+        let incidents = incident::find(&samples, &|series| settings.goals_for(series).first_token_ms);
         incident::exclude_sick_vms(&mut samples, &incidents);
         let times =
             || samples.series.iter().flat_map(|series| [series.rows.first(), series.rows.last()]).flatten();
@@ -137,10 +106,10 @@ impl Report {
         let mut targets: Vec<Standing> =
             all.map(|series| standing(series, &samples, settings, span.unwrap_or_default())).collect();
         let warnings = warnings(&samples, &targets);
-        rank(&mut targets);
+        ranking::rank(&mut targets);
         Self {
-            from: span.map(|(from, _)| sample::timestamp(from)),
-            to: span.map(|(_, to)| sample::timestamp(to)),
+            from: span.map(|(from, _)| series::timestamp(from)),
+            to: span.map(|(_, to)| series::timestamp(to)),
             zone: window::zone_name(&settings.zone),
             goals: settings.goals,
             windows: settings.windows.clone(),
@@ -159,6 +128,16 @@ impl Report {
         models
     }
 
+    /// At most `count` incidents: those still going on, and then the longest.
+    pub fn worst_incidents(&self, count: usize) -> Vec<&Incident> {
+        let mut incidents: Vec<&Incident> = self.incidents.iter().collect();
+        incidents.sort_by_key(|incident| {
+            std::cmp::Reverse((incident.ongoing, incident.end.duration_since(incident.start), incident.start))
+        });
+        incidents.truncate(count);
+        incidents
+    }
+
     /// Every region, if there are several.
     pub fn regions(&self) -> Vec<&str> {
         let mut names: Vec<&str> =
@@ -171,14 +150,12 @@ impl Report {
 
 fn standing(series: &Series, samples: &Samples, settings: &Settings, span: (i64, i64)) -> Standing {
     let scored: Vec<&Row> = series.scored().collect();
-    let overall = Slice::of(scored.iter().copied());
-    let rate = |pick: fn(&Row) -> Option<bool>| Rate::of(scored.iter().filter_map(|row| pick(row)));
-    let interruptions = rate(|row| row.interrupted);
-    let (verdict, reasons) = judge(&overall, interruptions, settings.goals);
+    let all: Vec<&Sample> = series.rows.iter().filter(|row| !row.is_burst).map(|row| &row.sample).collect();
+    let goals = settings.goals_for(series);
     let baseline = samples.baseline_of(series);
     let named = |name: &str, pick: &dyn Fn(&Row) -> bool| Named {
         name: name.into(),
-        slice: Slice::of(scored.iter().copied().filter(|row| pick(row))),
+        slice: Slice::of(scored.iter().filter(|row| pick(row)).map(|row| &row.sample)),
     };
 
     let mut windows: Vec<Named> =
@@ -189,11 +166,8 @@ fn standing(series: &Series, samples: &Samples, settings: &Settings, span: (i64,
         .iter()
         .enumerate()
         .map(|(index, name)| named(name, &|row| usize::from(row.region) == index));
-    let mut bursts = series.rows.iter().filter(|row| row.is_burst && !row.is_excluded).peekable();
-    let parts = ["total", "network", "buffer", "generation", "local"].into_iter().enumerate();
-    let middle = |pick: &dyn Fn(&Row) -> f32| {
-        median(scored.iter().map(|row| f64::from(pick(row))).filter(|v| !v.is_nan())).map(round_ms)
-    };
+    let mut bursts =
+        series.rows.iter().map(|row| &row.sample).filter(|row| row.is_burst && row.is_scored()).peekable();
 
     Standing {
         target: series.target.clone(),
@@ -201,16 +175,7 @@ fn standing(series: &Series, samples: &Samples, settings: &Settings, span: (i64,
         rank: 0,
         too_close_to: Vec::new(),
         is_baseline: samples.is_baseline(series),
-        verdict,
-        reasons,
-        excluded: series.rows.iter().filter(|row| row.is_excluded && !row.is_burst).count() as u64,
-        tokens_per_second: middle(&|row| row.per_second),
-        parse_success: rate(|row| row.parsed),
-        retry_to_success: rate(|row| row.recovered),
-        interruptions,
-        buffered: rate(|row| row.buffered),
-        jitter_ms: parts.map(|(index, name)| (name, middle(&|row| row.jitter[index]))).collect(),
-        failures: failures(series),
+        score: Score::new(&all, goals),
         burst: bursts.peek().is_some().then(|| Slice::of(bursts)),
         windows,
         regions: regions.filter(|region| region.slice.probes > 0).collect(),
@@ -218,70 +183,9 @@ fn standing(series: &Series, samples: &Samples, settings: &Settings, span: (i64,
         signs: signs::find(series, baseline),
         price: series.price,
         cost_per_answer: series.cost_per_answer(),
-        heatmap: trend::heatmap(&scored, &settings.zone, settings.goals.first_token_ms),
+        heatmap: trend::heatmap(&scored, &settings.zone, goals.first_token_ms),
         series: trend::smoothed(&scored, span),
-        overall,
     }
-}
-
-fn judge(overall: &Slice, interruptions: Rate, goals: Goals) -> (Judgement, Vec<String>) {
-    let is_over = |ms: Option<f64>| ms.is_none_or(|ms| ms > goals.first_token_ms);
-    let percent = |share: f64| format!("{:.2}%", share * 100.0);
-    let latency = overall.first_token_ms;
-    let is_timed = overall.successes == 0 || latency.completed_p50.is_some();
-    let is_enough = overall.probes >= FEWEST_FOR_P95;
-    // Even a few probes fail a relay if most of them miss, or if their whole interval does.
-    let shows_p95 = is_timed && (is_enough || (overall.probes >= FEWEST_TO_FAIL && is_over(latency.p50)));
-    let success = if is_enough { overall.wilson_lower } else { overall.wilson_upper };
-    let reasons = [
-        (shows_p95 && is_over(latency.p95)).then(|| match latency.p95 {
-            Some(ms) => {
-                format!("P95 first token is {}, over {}", human_ms(ms), human_ms(goals.first_token_ms))
-            }
-            None => "over 5% of first tries failed, so P95 first token is a failure".into(),
-        }),
-        goals.min_success.filter(|least| success.is_some_and(|success| success < *least)).map(|least| {
-            format!(
-                "success is only shown to be {}, under {}",
-                percent(overall.wilson_lower.unwrap_or(0.0)),
-                percent(least)
-            )
-        }),
-        goals
-            .max_interruption_rate
-            .zip(interruptions.rate)
-            .filter(|(most, rate)| is_enough && rate > most)
-            .map(|(most, rate)| {
-                format!("{} of streams were interrupted, over {}", percent(rate), percent(most))
-            }),
-    ];
-    match reasons.into_iter().flatten().collect::<Vec<String>>() {
-        reasons if !reasons.is_empty() => (Judgement::Fail, reasons),
-        _ if !is_timed => (Judgement::Unknown, vec!["no record has a time to the first token".into()]),
-        _ if !is_enough => {
-            let few = counted(overall.probes, "scored probe");
-            (Judgement::Unknown, vec![format!("{few} cannot show a P95; it takes {FEWEST_FOR_P95}")])
-        }
-        none => (Judgement::Pass, none),
-    }
-}
-
-fn failures(series: &Series) -> Vec<Failures> {
-    let mut counts: BTreeMap<_, (u64, u64)> = BTreeMap::new();
-    for row in series.rows.iter().filter(|row| !row.is_burst && !row.succeeded()) {
-        let (count, excluded) = counts.entry((row.blame, row.outcome)).or_default();
-        *count += 1;
-        *excluded += u64::from(row.is_excluded);
-    }
-    let all = counts.into_iter().map(|((blame, outcome), (count, excluded))| Failures {
-        blame,
-        outcome,
-        count,
-        excluded,
-    });
-    let mut all: Vec<Failures> = all.collect();
-    all.sort_by_key(|failures| std::cmp::Reverse(failures.count));
-    all
 }
 
 /// Only the regions and times in which both were probed count, or distance and the hour would pass for the relay's doing.
@@ -289,7 +193,7 @@ fn overhead(relay: &Series, baseline: &Series) -> Overhead {
     let beside = |series: &Series, other: &Series| {
         let place = |row: &Row| (row.region, row.at_ms / BESIDE_MS);
         let places: std::collections::HashSet<(u16, i64)> = other.scored().map(place).collect();
-        Slice::of(series.scored().filter(|row| places.contains(&place(row))))
+        Slice::of(series.scored().filter(|row| places.contains(&place(row))).map(|row| &row.sample))
     };
     let (ours, theirs) = (beside(relay, baseline), beside(baseline, relay));
     let added = |pick: fn(&Slice) -> Option<f64>| Some(round_ms(pick(&ours)? - pick(&theirs)?));
@@ -299,29 +203,6 @@ fn overhead(relay: &Series, baseline: &Series) -> Overhead {
         first_token_p95_ms: added(|slice| slice.first_token_ms.completed_p95),
         total_p50_ms: added(|slice| slice.total_ms.completed_p50),
         failure_rate: theirs.success_rate.zip(ours.success_rate).map(|(theirs, ours)| theirs - ours),
-    }
-}
-
-fn rank(targets: &mut [Standing]) {
-    let bound = |standing: &Standing| standing.overall.wilson_lower.unwrap_or(-1.0);
-    let p95 = |standing: &Standing| standing.overall.first_token_ms.p95.unwrap_or(f64::INFINITY);
-    targets.sort_by(|a, b| {
-        bound(b).total_cmp(&bound(a)).then(p95(a).total_cmp(&p95(b))).then(a.target.cmp(&b.target))
-    });
-    for index in 0..targets.len() {
-        let this = &targets[index];
-        let rivals = || {
-            targets.iter().enumerate().filter(|(other, rival)| *other != index && rival.model == this.model)
-        };
-        let overlaps = |rival: &Standing| {
-            this.overall.probes > 0
-                && rival.overall.wilson_lower <= this.overall.wilson_upper
-                && this.overall.wilson_lower <= rival.overall.wilson_upper
-        };
-        let too_close_to =
-            rivals().filter(|(_, rival)| overlaps(rival)).map(|(_, rival)| rival.target.clone()).collect();
-        let rank = 1 + rivals().filter(|(other, _)| *other < index).count();
-        (targets[index].rank, targets[index].too_close_to) = (rank, too_close_to);
     }
 }
 
@@ -360,9 +241,6 @@ fn warnings(samples: &Samples, standings: &[Standing]) -> Vec<String> {
 }
 
 const REST: &str = "rest of the day";
-/// Below this, the 95th percentile is just the slowest probe.
-const FEWEST_FOR_P95: u64 = 20;
-const FEWEST_TO_FAIL: u64 = 5;
 const LEAST_DAYS: i64 = 3;
 const HOUR_MS: i64 = 3_600_000;
 /// Probes in the same ten minutes met the same load.

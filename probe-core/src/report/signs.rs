@@ -1,6 +1,6 @@
 //! Signs of a swapped model or a padded bill. Each has innocent explanations too, so each says what was seen.
 
-use super::sample::{Row, Series};
+use super::series::{Row, Series};
 use crate::pattern;
 use crate::record::Outcome;
 use crate::stats::median;

@@ -7,8 +7,8 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::sample::{Row, timestamp};
-use super::summary::Slice;
+use super::series::{Row, timestamp};
+use crate::score::Slice;
 
 /// One hour of one day, on the report's wall clock.
 #[derive(Debug, Serialize)]
@@ -17,7 +17,7 @@ pub struct Cell {
     pub hour: i8,
     pub probes: u64,
     pub failed: u64,
-    /// Completed, but over the first-token target.
+    /// Completed, but stalled or over the first-token target.
     pub slow: u64,
 }
 
@@ -46,7 +46,7 @@ pub(super) fn heatmap(rows: &[&Row], zone: &TimeZone, slow_ms: f64) -> Vec<Cell>
         let cell = cells.entry((date, hour)).or_insert(Cell { date, hour, probes: 0, failed: 0, slow: 0 });
         cell.probes += 1;
         cell.failed += u64::from(!row.succeeded());
-        cell.slow += u64::from(row.succeeded() && row.first_token > slow_ms);
+        cell.slow += u64::from(row.succeeded() && (row.trouble.is_some() || row.first_token > slow_ms));
     }
     cells.into_values().collect()
 }
@@ -59,7 +59,7 @@ pub(super) fn smoothed(rows: &[&Row], (from, to): (i64, i64)) -> Vec<Point> {
         let at = from + (to - from) * step / steps;
         let near = rows.partition_point(|row| row.at_ms < at - reach)
             ..rows.partition_point(|row| row.at_ms <= at + reach);
-        let Slice { success_rate, first_token_ms, .. } = Slice::of(rows[near].iter().copied());
+        let Slice { success_rate, first_token_ms, .. } = Slice::of(rows[near].iter().map(|row| &row.sample));
         Point {
             at: timestamp(at),
             success_rate,

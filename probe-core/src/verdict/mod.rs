@@ -1,11 +1,12 @@
 //! How an attempt ended, and whose fault that was.
 
 mod blame;
+mod cap;
 mod sentence;
 
 use crate::record::{FrameKind, Outcome};
 use crate::reply::{Complaint, Document, FinishKind, Grade};
-use crate::trace::{Cut, Ending, Failure, FailureKind, Head, Outage, Trace};
+use crate::trace::{BeforeHead, Cut, Ending, Failure, FailureKind, Head, Outage, Trace};
 
 /// An outcome with its evidence.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +38,7 @@ pub enum Shortfall {
     NoFinishReason,
     /// It claims a token limit that usage shows was not ours.
     ForeignLimit,
-    /// It claims a token limit, and no usage shows whose.
+    /// It claims a token limit, and nothing that we saw fills ours.
     UnprovenLimit,
     OurCap,
     Withheld,
@@ -49,6 +50,12 @@ pub enum Silence {
     /// The peer has sent this many bytes that the path does not deliver.
     Undelivered(u64),
     Pings(usize),
+    /// Only 1xx responses came.
+    Interim(u64),
+    /// This many bytes of the response's head came, and not its end.
+    PartialHead(u64),
+    /// Bytes kept coming that completed no event.
+    Dripping,
     /// Only TCP answered.
     Alive,
     Unprobed,
@@ -131,6 +138,9 @@ impl<'a> Verdict<'a> {
             ),
         ];
         quirks.extend(found.iter().filter(|(found, _)| *found).map(|(_, quirk)| quirk.to_string()));
+        if let Some(fault) = reply.helper_fault.as_ref().filter(|_| reply.sdk_raises != Some(true)) {
+            quirks.push(format!("the official SDK's stream() helper raises: {}", fault.reason));
+        }
         quirks
     }
 
@@ -139,9 +149,8 @@ impl<'a> Verdict<'a> {
         let reply = &trace.reply;
         let finish = reply.finish.as_ref().map(|finish| finish.kind);
         let shortfall = match finish {
-            Some(FinishKind::Length) => whose_limit(trace),
+            Some(FinishKind::Length) => cap::whose_limit(trace),
             Some(FinishKind::Withheld) => Shortfall::Withheld,
-            Some(_) if usage_spends_cap(trace) == Some(true) => Shortfall::OurCap,
             _ => Shortfall::Missing,
         };
         match (reply.grade, shortfall, finish) {
@@ -155,11 +164,17 @@ impl<'a> Verdict<'a> {
             (Grade::Whole, ..) | (Grade::Slipped | Grade::Unchecked, _, Some(FinishKind::Stop)) => {
                 Self::Completed { by_our_cap: false }
             }
-            (_, Shortfall::OurCap, _) => Self::Completed { by_our_cap: true },
+            _ if cap::cut_a_good_answer(trace) => Self::Completed { by_our_cap: true },
             (Grade::Unchecked | Grade::Slipped | Grade::Mismatch | Grade::Wrong, _, None) => {
                 Self::Truncated(Shortfall::NoFinishReason)
             }
-            (Grade::Mismatch | Grade::Wrong | Grade::Jumbled, Shortfall::Missing, _) => Self::WrongAnswer,
+            (Grade::Wrong, Shortfall::OurCap, _) if cap::may_be_a_lead_in(trace) => {
+                Self::Truncated(shortfall)
+            }
+            (_, Shortfall::Withheld, _) => Self::Truncated(shortfall),
+            (Grade::Wrong | Grade::Jumbled, ..) | (Grade::Mismatch, Shortfall::Missing, _) => {
+                Self::WrongAnswer
+            }
             _ => Self::Truncated(shortfall),
         }
     }
@@ -178,30 +193,19 @@ impl<'a> Verdict<'a> {
         let pings = later.filter(|frame| frame.kind != FrameKind::Error && frame.mark.read > began);
         // A relay "still pings" if it did so in the second half of the silence.
         let halfway = began.plus_ms(trace.end.mark.read.ms_since(began) / 2.0);
+        let BeforeHead { interim_responses, bytes } = trace.before_head;
+        let parsed = frames.last().map(|frame| frame.mark).or(trace.head.as_ref().map(|head| head.mark));
+        let parsed = parsed.map_or(began, |mark| mark.read);
         Self::Stalled(match frames.last() {
             _ if undelivered > 0 => Silence::Undelivered(undelivered),
             Some(last) if last.mark.read > halfway && pings.clone().count() > 0 => {
                 Silence::Pings(pings.count())
             }
+            _ if trace.head.is_none() && interim_responses > 0 => Silence::Interim(interim_responses),
+            _ if trace.head.is_none() && bytes > 0 => Silence::PartialHead(bytes),
+            _ if trace.path.last_read > Some(halfway.max(parsed)) => Silence::Dripping,
             _ if trace.setup.keepalive => Silence::Alive,
             _ => Silence::Unprobed,
         })
     }
-}
-
-fn whose_limit(trace: &Trace) -> Shortfall {
-    // A token is at least a byte long, so fewer bytes than the cap cannot have spent it in plain sight.
-    let bytes = trace.reply.answer_bytes + trace.reply.reasoning_bytes;
-    match (usage_spends_cap(trace), trace.setup.token_cap) {
-        (Some(true), _) => Shortfall::OurCap,
-        (Some(false), _) | (None, None) => Shortfall::ForeignLimit,
-        (None, Some(cap)) if bytes >= cap => Shortfall::OurCap,
-        (None, Some(_)) => Shortfall::UnprovenLimit,
-    }
-}
-
-/// Servers count a few tokens differently from the cap, so nine tenths is all of it.
-fn usage_spends_cap(trace: &Trace) -> Option<bool> {
-    let (used, cap) = trace.reply.usage.output.zip(trace.setup.token_cap)?;
-    Some(used.saturating_add(1) >= cap - cap / 10)
 }

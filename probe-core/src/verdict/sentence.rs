@@ -1,6 +1,6 @@
 //! Puts a verdict and its evidence into words.
 
-use super::blame::is_challenge;
+use super::blame::{OwnTrouble, is_challenge};
 use super::{Shortfall, Silence, Verdict};
 use crate::record::{Cause, Finding, FrameKind};
 use crate::reply::{Document, Grade, Oddity};
@@ -10,6 +10,22 @@ use crate::units::{counted, human_ms};
 impl Verdict<'_> {
     /// `finding` supplies the measurements.
     pub fn sentence(&self, trace: &Trace, finding: &Finding) -> String {
+        let ours = match self.own_trouble(trace) {
+            None => String::new(),
+            Some(OwnTrouble::Resolver) => {
+                " It fails on other names too, so the trouble is this host's resolver.".into()
+            }
+            Some(OwnTrouble::Offline) => {
+                " This host had no route there, or its own interface was down.".into()
+            }
+            Some(OwnTrouble::Paused(ms)) => {
+                format!(" The agent itself did not run for {} of that.", human_ms(ms))
+            }
+        };
+        self.what_happened(trace, finding) + &ours
+    }
+
+    fn what_happened(&self, trace: &Trace, finding: &Finding) -> String {
         let so_far = so_far(trace);
         let silence = human_ms(silence_ms(trace));
         match self {
@@ -40,6 +56,9 @@ impl Verdict<'_> {
             }
             Self::WrongAnswer if trace.reply.grade == Grade::Jumbled => {
                 "The answer ended properly but repeats or reorders the numbers, as if the stream had started over.".into()
+            }
+            Self::WrongAnswer if trace.reply.tail.is_empty() => {
+                "The answer is a tool call, though no tool was offered, and not the count that was asked for.".into()
             }
             Self::WrongAnswer => {
                 format!(
@@ -154,7 +173,10 @@ fn http_error(head: &Head, trace: &Trace) -> String {
         (None, Some(Document::Page(title))) if what.is_empty() => format!(", with the page “{title}”"),
         _ => String::new(),
     };
-    format!("The relay answered HTTP {status}{what}{quote}.")
+    let guess = trace.setup.guessed_path.as_ref().filter(|_| matches!(status, 404 | 405)).map(|path| {
+        format!(" We asked for {path}, adding the API version to the URL. To ask elsewhere, give the whole endpoint.")
+    });
+    format!("The relay answered HTTP {status}{what}{quote}.{}", guess.unwrap_or_default())
 }
 
 fn describe(document: &Document) -> String {
@@ -192,10 +214,11 @@ fn because(shortfall: Shortfall, trace: &Trace) -> String {
         Shortfall::Missing => String::new(),
         Shortfall::NoFinishReason => ", so nothing shows that the answer is whole".into(),
         Shortfall::ForeignLimit => format!(". It claims a token limit, but {used}{cap}"),
-        Shortfall::UnprovenLimit => {
-            format!(". It claims a token limit, but {cap} and no usage shows that it was spent")
-        }
-        Shortfall::OurCap => format!(": {used}{cap}, so reasoning spent it all. Raise --max-tokens"),
+        Shortfall::UnprovenLimit => format!(
+            ". It claims a token limit: {used}{cap}, but the output that came cannot have filled that. \
+             If the model reasons unseen, raise --max-tokens"
+        ),
+        Shortfall::OurCap => format!(": {used}{cap}, which left no room for the answer. Raise --max-tokens"),
         Shortfall::Withheld => ": the provider withheld the output".into(),
     }
 }
@@ -231,6 +254,13 @@ fn meanwhile(heard: Silence) -> String {
         Silence::Pings(count) => {
             format!("The relay sent {} meanwhile, so it is waiting on its upstream", counted(count, "ping"))
         }
+        Silence::Interim(count) => {
+            format!("The relay sent {} (1xx), and no final one", counted(count, "interim response"))
+        }
+        Silence::PartialHead(bytes) => {
+            format!("The relay sent {} of a response's head, and not its end", counted(bytes, "byte"))
+        }
+        Silence::Dripping => "Bytes kept coming, but they completed no event".into(),
         Silence::Alive => "The path is alive: the peer answers keepalives, but has nothing to send".into(),
         Silence::Unprobed => "Keepalives are off, so a dead path would look the same".into(),
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::sample::Row;
+use super::Sample;
 use crate::stats::{percentile, rank, sorted, wilson};
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -39,8 +39,8 @@ pub struct Rate {
 }
 
 impl Slice {
-    pub(super) fn of<'a>(rows: impl Iterator<Item = &'a Row>) -> Self {
-        let (good, bad): (Vec<&Row>, Vec<&Row>) = rows.partition(|row| row.succeeded());
+    pub fn of<'a>(samples: impl Iterator<Item = &'a Sample>) -> Self {
+        let (good, bad): (Vec<&Sample>, Vec<&Sample>) = samples.partition(|sample| sample.succeeded());
         let (successes, probes) = (good.len() as u64, (good.len() + bad.len()) as u64);
         let interval = wilson(successes, probes);
         Self {
@@ -49,14 +49,15 @@ impl Slice {
             success_rate: (probes > 0).then(|| successes as f64 / probes as f64),
             wilson_lower: interval.map(|(lower, _)| lower),
             wilson_upper: interval.map(|(_, upper)| upper),
-            first_token_ms: Latency::of(good.iter().map(|row| row.first_token), bad.len()),
-            total_ms: Latency::of(good.iter().map(|row| row.total), bad.len()),
+            first_token_ms: Latency::of(good.iter().map(|sample| sample.first_token), bad.len()),
+            total_ms: Latency::of(good.iter().map(|sample| sample.total), bad.len()),
         }
     }
 }
 
 impl Latency {
-    fn of(times: impl Iterator<Item = f64>, failed: usize) -> Self {
+    /// `times` are those of the successes, and NaN where they were not measured.
+    pub fn of(times: impl Iterator<Item = f64>, failed: usize) -> Self {
         let times = sorted(times.filter(|ms| !ms.is_nan()));
         let [p50, p95, p99] =
             [50, 95, 99].map(|percent| times.get(rank(times.len() + failed, percent)).copied());

@@ -1,6 +1,10 @@
+mod incidents;
+mod verdicts;
+
 use serde_json::{Value, json};
 
 use super::*;
+use crate::score::{Fields, Judgement, Rolling};
 
 const START: i64 = 1_772_323_200;
 
@@ -18,14 +22,19 @@ fn failed(outcome: &str, blame: &str) -> Value {
     json!({"outcome": outcome, "blame": blame})
 }
 
+fn settings() -> Settings {
+    let windows = vec![Window::night_peak(TimeZone::UTC)];
+    Settings { zone: TimeZone::UTC, windows, goals: Goals::default(), overrides_first_token: false }
+}
+
 fn report(records: impl IntoIterator<Item = Value>) -> Report {
+    report_with(records, settings())
+}
+
+fn report_with(records: impl IntoIterator<Item = Value>, settings: Settings) -> Report {
     let mut samples = Samples::default();
     records.into_iter().for_each(|record| samples.add(&record.to_string()).unwrap());
-    let goals = Goals { first_token_ms: 1500.0, min_success: None, max_interruption_rate: None };
-    Report::new(
-        samples,
-        &Settings { zone: TimeZone::UTC, windows: vec![Window::night_peak(TimeZone::UTC)], goals },
-    )
+    Report::new(samples, &settings)
 }
 
 fn run(target: &'static str, count: i64, fails: fn(i64) -> bool) -> impl Iterator<Item = Value> {
@@ -43,7 +52,15 @@ fn ten_of_ten_ranks_below_a_long_good_run_and_is_too_close_to_call() {
     let ranking: Vec<String> = report
         .targets
         .iter()
-        .map(|t| format!("{} {} {:.4} {}", t.rank, t.target, t.overall.wilson_lower.unwrap(), t.verdict))
+        .map(|t| {
+            format!(
+                "{} {} {:.4} {}",
+                t.rank,
+                t.target,
+                t.score.overall.wilson_lower.unwrap(),
+                t.score.verdict
+            )
+        })
         .collect();
     assert_eq!(ranking, ["1 old 0.9879 pass", "2 new 0.7225 unknown", "3 bad 0.4691 fail"]);
     assert_eq!(
@@ -66,7 +83,7 @@ fn failures_count_as_the_slowest_probes() {
             if n > 97 { failed("stalled", "unknown") } else { json!({"timing_ms": {"first_token": n}}) },
         )
     });
-    let latency = report(records).targets[0].overall.first_token_ms;
+    let latency = report(records).targets[0].score.overall.first_token_ms;
     assert_eq!(
         (latency.p50, latency.p95, latency.p99, latency.failed, latency.completed_p99),
         (Some(50.0), Some(95.0), None, 3, Some(97.0))
@@ -87,12 +104,16 @@ fn retries_bursts_and_our_own_faults_are_each_kept_apart() {
     ];
     let report = report(more.into_iter().map(|more| probe("a", 0, more)));
     let a = &report.targets[0];
-    assert_eq!((a.overall.successes, a.overall.probes, a.excluded, a.burst.unwrap().probes), (1, 3, 1, 1));
     assert_eq!(
-        [a.retry_to_success, a.interruptions, a.parse_success].map(|rate| (rate.count, rate.of)),
+        (a.score.overall.successes, a.score.overall.probes, a.score.excluded, a.burst.unwrap().probes),
+        (1, 3, 1, 1)
+    );
+    assert_eq!(
+        [a.score.retry_to_success, a.score.interruptions, a.score.parse_success]
+            .map(|rate| (rate.count, rate.of)),
         [(1, 2), (1, 3), (1, 1)]
     );
-    assert_eq!(a.failures.iter().map(|f| (f.count, f.excluded)).collect::<Vec<_>>(), [(2, 0), (1, 1)]);
+    assert_eq!(a.score.failures.iter().map(|f| (f.count, f.excluded)).collect::<Vec<_>>(), [(2, 0), (1, 1)]);
 }
 
 #[test]
@@ -149,101 +170,6 @@ fn an_honest_relay_shows_no_sign_and_a_swapped_one_shows_each() {
     assert_eq!(swapped.signs.len(), 6);
 }
 
-/// `trouble` gives the blame of a failed probe from its region, target and minute.
-fn incidents(
-    regions: &[&'static str],
-    trouble: fn(&str, &str, i64) -> Option<&'static str>,
-) -> (Vec<String>, Report) {
-    let mut records = Vec::new();
-    for (minute, &region) in (0..100).flat_map(|minute| regions.iter().map(move |region| (minute, region))) {
-        for (target, baseline) in [("a", json!("direct")), ("b", Value::Null), ("direct", Value::Null)] {
-            let mut record = probe(
-                target,
-                minute,
-                trouble(region, target, minute).map_or(json!({}), |blame| failed("stalled", blame)),
-            );
-            crate::api::merge(&mut record, &json!({"region": region, "baseline": baseline}));
-            records.push(record);
-        }
-    }
-    let report = report(records);
-    let minute = |time: Timestamp| (time.as_second() - START) / 60;
-    let line = |i: &Incident| {
-        format!("{}-{} {} {:?} {:?}", minute(i.start), minute(i.end), i.scope, i.targets, i.regions)
-            .replace('"', "")
-    };
-    (report.incidents.iter().map(line).collect(), report)
-}
-
-#[test]
-fn each_kind_of_incident_is_named_and_a_sick_vm_stays_out_of_the_scores() {
-    let (found, report) =
-        incidents(&["asia", "eu", "us"], |region, target, minute| match (minute, region, target) {
-            (10..15, "asia", "a") | (40..45, "eu", _) => Some("network"),
-            (20..25, _, "a")
-            | (30..35, _, "a" | "direct")
-            | (50..55, _, "b")
-            | (60..65, "us", "a")
-            | (70..72, ..) => Some("upstream"),
-            _ => None,
-        });
-    assert_eq!(
-        found,
-        [
-            "10-14 path {a} {asia}",
-            "20-24 relay {a} {asia, eu, us}",
-            "30-34 provider {a, direct} {asia, eu, us}",
-            "40-44 vm {a, b, direct} {eu}",
-            "50-54 relay_or_provider {b} {asia, eu, us}",
-            "60-64 unknown {a} {us}",
-        ]
-    );
-    assert!(report.targets.iter().all(|standing| (standing.excluded, standing.overall.probes) == (5, 295)));
-    assert_eq!(report.incidents[0].examples, ["a-12"]);
-}
-
-#[test]
-fn one_region_tells_relay_from_provider_but_not_its_path_from_a_dead_host() {
-    let (found, report) = incidents(&["us"], |_, target, minute| match (minute, target) {
-        (10..20, "a") | (20..30, "a" | "direct") => Some("upstream"),
-        (50..55, _) => Some("network"),
-        _ => None,
-    });
-    assert_eq!(found[..2], ["10-18 relay {a} {us}", "19-29 provider {a, direct} {us}"]);
-    assert!(
-        found[2..].iter().all(|incident| incident.starts_with("50-54 unknown"))
-            && report.targets[0].excluded == 0
-    );
-}
-
-#[test]
-fn only_a_baseline_that_speaks_for_the_provider_clears_or_condemns_a_relay() {
-    let scope = |every: i64, blame: &str| {
-        let outage = |minute: i64, blame: &str| {
-            if (40..61).contains(&minute) { failed("http_error", blame) } else { json!({}) }
-        };
-        let relay = (0..100).map(|minute| {
-            let mut record = probe("relay", minute, outage(minute, "gateway"));
-            record["baseline"] = "direct".into();
-            record
-        });
-        let report = report(relay.chain(
-            (0..100).step_by(every as usize).map(|minute| probe("direct", minute, outage(minute, blame))),
-        ));
-        let scopes = report
-            .incidents
-            .iter()
-            .filter(|incident| incident.targets.contains("relay"))
-            .map(|incident| incident.scope);
-        scopes.collect::<Vec<_>>()
-    };
-    assert_eq!(scope(1, "gateway"), [Scope::Provider]);
-    assert!(!scope(15, "gateway").contains(&Scope::Relay));
-    for own_trouble in ["account_pool", "network", "probe_host"] {
-        assert_eq!(scope(1, own_trouble), [Scope::RelayOrProvider], "{own_trouble}");
-    }
-}
-
 #[test]
 fn what_a_relay_adds_counts_only_the_time_when_its_baseline_was_probed() {
     let relay = (0..100).map(|n| {
@@ -260,7 +186,7 @@ fn what_a_relay_adds_counts_only_the_time_when_its_baseline_was_probed() {
 #[test]
 fn records_without_times_neither_pass_nor_fail() {
     assert_eq!(
-        report((0..30).map(|n| probe("a", n, json!({"timing_ms": null})))).targets[0].verdict,
+        report((0..30).map(|n| probe("a", n, json!({"timing_ms": null})))).targets[0].score.verdict,
         Judgement::Unknown
     );
 }

@@ -1,0 +1,70 @@
+//! Orders the targets of each model, and says what to buy.
+
+use super::Standing;
+use crate::score::Judgement;
+
+/// By verdict first, so that no target stands above one that passes unless it passes too.
+pub(super) fn rank(targets: &mut [Standing]) {
+    let bound = |standing: &Standing| standing.score.rank_bound.unwrap_or(-1.0);
+    let p95 = |standing: &Standing| standing.score.overall.first_token_ms.p95.unwrap_or(f64::INFINITY);
+    // A target that may be failing, or was never scored, has shown less than one that is known to be a little slow.
+    let class = |standing: &Standing| match standing.score.verdict {
+        Judgement::Unknown if !is_candidate(standing) => Judgement::Fail,
+        verdict => verdict,
+    };
+    targets.sort_by(|a, b| {
+        let by_figures = bound(b).total_cmp(&bound(a)).then(p95(a).total_cmp(&p95(b)));
+        class(a).cmp(&class(b)).then(by_figures).then(a.target.cmp(&b.target))
+    });
+    for index in 0..targets.len() {
+        let this = &targets[index];
+        let rivals = || {
+            targets.iter().enumerate().filter(|(other, rival)| *other != index && rival.model == this.model)
+        };
+        let overlaps = |rival: &Standing| {
+            this.score.overall.probes > 0
+                && rival.score.rank_bound <= this.score.overall.wilson_upper
+                && this.score.rank_bound <= rival.score.overall.wilson_upper
+        };
+        let too_close_to =
+            rivals().filter(|(_, rival)| overlaps(rival)).map(|(_, rival)| rival.target.clone()).collect();
+        let rank = 1 + rivals().filter(|(other, _)| *other < index).count();
+        (targets[index].rank, targets[index].too_close_to) = (rank, too_close_to);
+    }
+}
+
+/// The conclusion of one model's ranking, among relays alone. Only a relay that passes is ever put forward.
+pub fn headline(ranking: &[&Standing]) -> Option<String> {
+    let relays: Vec<&Standing> = ranking.iter().copied().filter(|standing| !standing.is_baseline).collect();
+    let (first, rest) = relays.split_first()?;
+    let names = |wanted: &dyn Fn(&Standing) -> bool, among: &[&Standing]| {
+        let names = among.iter().filter(|relay| wanted(relay)).map(|relay| &relay.target[..]);
+        Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+    };
+    if first.score.verdict != Judgement::Pass {
+        return Some(match names(&|relay| relay.score.verdict == Judgement::Unknown, &relays) {
+            Some(open) => format!("No relay passes so far; the verdict is still unknown for {open}."),
+            None => "No relay passes.".into(),
+        });
+    }
+    let best = &first.target;
+    let close = names(&|rival| is_candidate(rival) && first.too_close_to.contains(&rival.target), rest);
+    let passing = names(&|rival| rival.score.verdict == Judgement::Pass, rest);
+    Some(match (close, passing) {
+        (Some(close), _) => {
+            format!(
+                "{best} passes. Too close to call between {best} and {close} on reliability: their intervals overlap."
+            )
+        }
+        (None, Some(_)) => {
+            format!("{best} is the most reliable relay that passes: its interval is clear of the others'.")
+        }
+        (None, None) if rest.is_empty() => format!("{best} passes."),
+        (None, None) => format!("{best} is the only relay that passes."),
+    })
+}
+
+/// It passes, or may with more probes.
+fn is_candidate(Standing { score, .. }: &Standing) -> bool {
+    score.verdict != Judgement::Fail && !score.rests_on_excuses && score.overall.probes > 0
+}

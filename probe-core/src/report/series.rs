@@ -1,0 +1,170 @@
+//! The samples of a report, sorted into one series for each target and model.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{Deref, Range};
+
+use jiff::Timestamp;
+
+use crate::record::{Price, Traffic};
+use crate::score::{Fields, Sample, count_false_refusals};
+
+#[derive(Default)]
+pub struct Samples {
+    pub(super) series: Vec<Series>,
+    pub(super) regions: Vec<String>,
+    /// The series of each target's name: one for each model that it has had.
+    by_target: HashMap<String, Vec<usize>>,
+}
+
+pub(super) struct Series {
+    pub target: String,
+    pub model: Option<String>,
+    pub rows: Vec<Row>,
+    /// The ids of the probes that may serve as examples, end to end. A [`Row`] has its own range.
+    pub ids: String,
+    /// How often each model name came back.
+    pub replied: BTreeMap<String, u64>,
+    /// These four are the newest record's.
+    pub baseline: Option<String>,
+    pub price: Option<Price>,
+    pub prompt_bytes: Option<u64>,
+    pub first_token_target_ms: Option<f64>,
+    /// Whether that record was scheduled, and its time. A `check` does not replace the settings of `run`.
+    newest: (bool, i64),
+}
+
+/// A sample, and where it came from.
+pub(super) struct Row {
+    pub sample: Sample,
+    pub id: Range<u32>,
+    pub region: u16,
+}
+
+impl Deref for Row {
+    type Target = Sample;
+
+    fn deref(&self) -> &Sample {
+        &self.sample
+    }
+}
+
+impl Samples {
+    pub fn add(&mut self, json: &str) -> serde_json::Result<()> {
+        let record: Fields = serde_json::from_str(json)?;
+        let region = self.region(record.region.as_ref().map_or("", |region| &region.0));
+        let series = self.series(&record.target.0, record.model.as_ref().map(|model| &model.0[..]));
+        let id_start = series.ids.len() as u32;
+        series.ids.push_str(&record.id.0[..record.id.0.floor_char_boundary(LONGEST_ID)]);
+        let row = Row { sample: record.sample(), region, id: id_start..series.ids.len() as u32 };
+
+        let newness = (record.traffic == Traffic::Scheduled, row.at_ms);
+        if newness >= series.newest {
+            (series.newest, series.price, series.prompt_bytes) = (newness, record.price, record.prompt_bytes);
+            series.first_token_target_ms = record.first_token_target_ms;
+            if series.baseline.as_deref() != record.baseline.as_ref().map(|name| &name.0[..]) {
+                series.baseline = record.baseline.map(|name| name.0.into_owned());
+            }
+        }
+        if let Some(name) = record.answer.model.map(|name| name.0) {
+            let has_room = series.replied.len() < MAX_MODEL_NAMES;
+            match series.replied.get_mut(&name[..]) {
+                Some(count) => *count += 1,
+                None if has_room => drop(series.replied.insert(name.into_owned(), 1)),
+                None => {}
+            }
+        }
+        series.rows.push(row);
+        Ok(())
+    }
+
+    /// Once all are added: puts them in the order of time, and counts the refusals that later probes showed to be false.
+    pub(super) fn settle(&mut self) {
+        for series in &mut self.series {
+            series.rows.sort_by_key(|row| row.at_ms);
+            // Each region may have a key of its own.
+            let mut rows: Vec<&mut Row> = series.rows.iter_mut().collect();
+            rows.sort_by_key(|row| (row.region, row.is_burst));
+            for track in rows.chunk_by_mut(|a, b| (a.region, a.is_burst) == (b.region, b.is_burst)) {
+                count_false_refusals(track.iter_mut().map(|row| &mut row.sample));
+            }
+        }
+    }
+
+    pub(super) fn baseline_index(&self, series: &Series) -> Option<usize> {
+        let candidates = self.by_target.get(series.baseline.as_ref()?)?.iter().copied();
+        candidates
+            .max_by_key(|&index| (self.series[index].model == series.model, self.series[index].newest.1))
+    }
+
+    pub(super) fn baseline_of(&self, series: &Series) -> Option<&Series> {
+        self.baseline_index(series).map(|index| &self.series[index])
+    }
+
+    pub(super) fn is_baseline(&self, series: &Series) -> bool {
+        self.series.iter().any(|other| other.baseline.as_ref() == Some(&series.target))
+    }
+
+    fn region(&mut self, name: &str) -> u16 {
+        let known = self.regions.iter().position(|region| region == name);
+        if known.is_none() && self.regions.len() < MAX_REGIONS {
+            self.regions.push(name.into());
+        }
+        known.unwrap_or(self.regions.len() - 1) as u16
+    }
+
+    fn series(&mut self, target: &str, model: Option<&str>) -> &mut Series {
+        let known = self
+            .by_target
+            .get(target)
+            .into_iter()
+            .flatten()
+            .find(|&&index| self.series[index].model.as_deref() == model);
+        let index = known.copied().unwrap_or_else(|| {
+            self.by_target.entry(target.into()).or_default().push(self.series.len());
+            self.series.push(Series {
+                target: target.into(),
+                model: model.map(String::from),
+                rows: Vec::new(),
+                ids: String::new(),
+                replied: BTreeMap::new(),
+                baseline: None,
+                price: None,
+                prompt_bytes: None,
+                first_token_target_ms: None,
+                newest: (false, i64::MIN),
+            });
+            self.series.len() - 1
+        });
+        &mut self.series[index]
+    }
+}
+
+impl Series {
+    /// The probes that the score rests on.
+    pub fn scored(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.rows.iter().filter(|row| !row.is_burst && row.is_scored())
+    }
+
+    pub fn id(&self, row: &Row) -> &str {
+        &self.ids[row.id.start as usize..row.id.end as usize]
+    }
+
+    /// Failed probes are paid for too, where they report usage.
+    pub fn cost_per_answer(&self) -> Option<f64> {
+        let Price { input, output } = self.price?;
+        let cost =
+            |row: &Row| (f64::from(row.prompt_tokens) * input + f64::from(row.output_tokens) * output) / 1e6;
+        let answers = self.scored().filter(|row| row.completed_at_last && row.output_tokens > 0).count();
+        (answers > 0).then(|| self.scored().map(cost).sum::<f64>() / answers as f64)
+    }
+}
+
+pub(super) fn timestamp(ms: i64) -> Timestamp {
+    Timestamp::from_millisecond(ms).unwrap_or_default()
+}
+
+/// Twice our own.
+const LONGEST_ID: usize = 64;
+/// A relay can send a new name each time.
+const MAX_MODEL_NAMES: usize = 20;
+const MAX_REGIONS: usize = 1000;

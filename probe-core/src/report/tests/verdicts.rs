@@ -1,0 +1,149 @@
+//! What passes, and what is recommended.
+
+use super::*;
+
+fn refused() -> Value {
+    json!({"outcome": "http_error", "blame": "config", "http": {"status": 429}, "timing_ms": null})
+}
+
+fn refusing(
+    target: &'static str,
+    count: i64,
+    is_refused: impl Fn(i64) -> bool,
+) -> impl Iterator<Item = Value> {
+    (0..count).map(move |n| probe(target, n, if is_refused(n) { refused() } else { json!({}) }))
+}
+
+/// Successes, scored probes, excused probes and the verdict.
+fn tally(standing: &Standing) -> (u64, u64, u64, Judgement) {
+    let score = &standing.score;
+    (score.overall.successes, score.overall.probes, score.excused, score.verdict)
+}
+
+fn headline_of(report: &Report) -> String {
+    headline(&report.by_model()[&Some("m")]).unwrap()
+}
+
+#[test]
+fn refusals_that_come_and_go_are_counted() {
+    for first in [0, 1] {
+        let report =
+            report(refusing("liar", 200, |n| n % 2 == first).chain(run("honest", 200, |n| n % 50 == 0)));
+        assert_eq!(
+            (&report.targets[1].target[..], tally(&report.targets[1])),
+            ("liar", (100, 200, 0, Judgement::Fail))
+        );
+        assert_eq!(report.targets[1].score.failures[0].blame, Some(crate::record::Blame::AccountPool));
+    }
+    let tally_of = |is_refused: fn(i64) -> bool| tally(&report(refusing("a", 200, is_refused)).targets[0]);
+    assert_eq!(tally_of(|n| n == 70), (199, 200, 0, Judgement::Pass));
+    assert_eq!(tally_of(|n| n % 40 >= 30), (150, 200, 0, Judgement::Fail));
+}
+
+#[test]
+fn a_refusal_that_a_retry_gets_past_is_counted() {
+    let attempts = json!([refused(), {"outcome": "completed"}]);
+    let report = report([probe("a", 0, json!({"attempts": attempts}))]);
+    assert_eq!(tally(&report.targets[0]), (0, 1, 0, Judgement::Unknown));
+}
+
+#[test]
+fn a_refusal_that_lasts_is_excused_and_withholds_a_pass_that_counting_would_take() {
+    let tally_of = |is_refused: fn(i64) -> bool| tally(&report(refusing("a", 1000, is_refused)).targets[0]);
+    assert_eq!(tally_of(|n| (300..600).contains(&n)), (700, 700, 300, Judgement::Unknown));
+    assert_eq!(tally_of(|n| n >= 700), (700, 700, 300, Judgement::Unknown));
+    // A key with a typo at the start, and a balance that was topped up later on.
+    assert_eq!(tally_of(|n| n < 2 || (500..510).contains(&n)), (988, 988, 12, Judgement::Pass));
+}
+
+#[test]
+fn one_regions_bad_key_is_not_made_to_come_and_go_by_anothers_good_one() {
+    let records =
+        (0..100).flat_map(|n| [("eu", refused()), ("us", json!({}))].map(|(region, more)| (n, region, more)));
+    let report = report(records.map(|(n, region, mut more)| {
+        more["region"] = region.into();
+        probe("a", n, more)
+    }));
+    assert_eq!(tally(&report.targets[0]), (100, 100, 100, Judgement::Unknown));
+}
+
+#[test]
+fn a_running_agent_counts_refusals_as_the_report_does() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..50 {
+        let (mut is_refused, flips) = (false, rng.u8(2..40));
+        let pattern: Vec<bool> =
+            (0..300).map(|_| (is_refused ^= rng.u8(..flips) == 0, is_refused).1).collect();
+        let records: Vec<Value> = refusing("a", 300, |n| pattern[n as usize]).collect();
+        let mut rolling = Rolling::default();
+        for record in &records {
+            rolling.add(&mut serde_json::from_str::<Fields>(&record.to_string()).unwrap().sample());
+        }
+        let (score, now) =
+            (&report(records).targets[0].score, Timestamp::from_second(START + 300 * 60).unwrap());
+        assert_eq!(
+            (rolling.lower_bound(now), rolling.excused(now)),
+            (score.overall.wilson_lower, score.excused)
+        );
+    }
+}
+
+#[test]
+fn excuses_do_not_raise_a_rank() {
+    let liar = refusing("liar", 2000, |n| (300..380).contains(&n));
+    let report = report(liar.chain(run("honest", 2000, |n| n % 100 == 0)));
+    let ranking: Vec<_> = report.targets.iter().map(|t| (&t.target[..], t.score.verdict)).collect();
+    assert_eq!(ranking, [("honest", Judgement::Pass), ("liar", Judgement::Pass)]);
+}
+
+#[test]
+fn stalls_fail_a_relay_that_completes_everything() {
+    let stalling = |every: i64| {
+        let stall = json!({"stalls": [{"after_frame": 9, "duration_ms": 5000.0, "cause": "generation"}]});
+        (0..200).map(move |n| probe("frozen", n, if n % every == 0 { stall.clone() } else { json!({}) }))
+    };
+    let both = report(stalling(1).chain(run("smooth", 200, |_| false)));
+    let frozen = &both.targets[1].score;
+    assert_eq!((frozen.verdict, frozen.stalls.count), (Judgement::Fail, 200));
+    assert_eq!(frozen.reasons, ["100.00% of streams stalled, over 5.00%"]);
+    assert_eq!(headline_of(&both), "smooth is the only relay that passes.");
+    assert_eq!(report(stalling(20)).targets[0].score.verdict, Judgement::Pass);
+}
+
+#[test]
+fn answers_that_plain_iteration_raises_on_fail_a_relay() {
+    let verdict = |how: &str| {
+        let records = (0..30).map(|n| probe("a", n, json!({"sdk_raises": true, "sdk_raises_in": how})));
+        report(records).targets[0].score.verdict
+    };
+    assert_eq!([verdict("iteration"), verdict("helper")], [Judgement::Fail, Judgement::Pass]);
+}
+
+#[test]
+fn a_target_is_held_to_its_own_first_token_unless_the_report_is_given_one() {
+    let slow = || {
+        let more = json!({"first_token_target_ms": 5000.0, "timing_ms": {"first_token": 2500.0}});
+        let check = probe("a", 99, json!({"traffic": "manual", "first_token_target_ms": 1500.0}));
+        (0..30).map(move |n| probe("a", n, more.clone())).chain([check])
+    };
+    let own = &report(slow()).targets[0];
+    assert_eq!((own.score.verdict, own.heatmap[0].slow), (Judgement::Pass, 0));
+    let given = report_with(slow(), Settings { overrides_first_token: true, ..settings() });
+    assert_eq!(given.targets[0].score.verdict, Judgement::Fail);
+}
+
+#[test]
+fn the_headline_follows_the_verdicts() {
+    let slow = |target: &'static str| {
+        (0..300).map(move |n| probe(target, n, json!({"timing_ms": {"first_token": 9000}})))
+    };
+    let good = |target: &'static str| run(target, 200, |_| false);
+    assert_eq!(headline_of(&report(slow("a").chain(good("b")))), "b is the only relay that passes.");
+    assert_eq!(headline_of(&report(slow("a").chain(slow("b")))), "No relay passes.");
+    assert_eq!(
+        headline_of(&report(slow("a").chain(refusing("b", 300, |n| n > 99)))),
+        "No relay passes so far; the verdict is still unknown for b."
+    );
+    let close = headline_of(&report(slow("a").chain(good("b")).chain(good("c"))));
+    assert!(close.starts_with("b passes. Too close to call between b and c on"), "{close}");
+}

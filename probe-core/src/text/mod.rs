@@ -1,0 +1,18 @@
+//! Makes a relay's text safe to keep and to show.
+
+mod decode;
+mod scrubber;
+
+pub use self::scrubber::Scrubber;
+
+/// Replaces what a terminal would act on: control characters, and the marks that reorder or hide text.
+pub fn printable(text: &str) -> String {
+    let acts = |c: char| c.is_control() || is_invisible(c);
+    text.chars().map(|c| if acts(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
+}
+
+/// The marks that reorder or hide text, and take no room themselves.
+pub fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+}

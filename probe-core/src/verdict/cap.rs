@@ -1,0 +1,84 @@
+//! Whether our own token cap ended an answer.
+//!
+//! A finish reason and a usage figure are the relay's claims, and any relay can send them after an answer that it cut.
+//! So they can count against it, but only output that we saw can make a short answer `completed`.
+
+use super::Shortfall;
+use crate::reply::{FinishKind, Grade};
+use crate::trace::Trace;
+
+/// Whether the answer is right as far as it goes, and stops only because the cap is full.
+pub(super) fn cut_a_good_answer(trace: &Trace) -> bool {
+    let reply = &trace.reply;
+    match (reply.grade, reply.finish.as_ref().map(|finish| finish.kind), usage_fills(trace)) {
+        (.., Some(false)) => false,
+        // Some servers say `stop` at the cap.
+        (Grade::Short { got: 1.., .. }, Some(FinishKind::Length), _)
+        | (Grade::Short { got: 1.., .. }, Some(FinishKind::Stop), Some(true)) => {
+            fills(trace, asked_for_bytes(trace))
+        }
+        (Grade::Unchecked, Some(FinishKind::Length), _) => whose_limit(trace) == Shortfall::OurCap,
+        _ => false,
+    }
+}
+
+/// For an answer that claims a token limit.
+pub(super) fn whose_limit(trace: &Trace) -> Shortfall {
+    let (reply, Some(cap)) = (&trace.reply, trace.setup.token_cap) else { return Shortfall::ForeignLimit };
+    // A token is at least a byte long, so fewer bytes than the cap cannot have filled it.
+    let is_in_sight = fills(trace, reply.reasoning_bytes + reply.think_bytes + asked_for_bytes(trace));
+    // Reasoning that we never see can fill a cap too. It is plausible of a small cap, or of the user's own prompt.
+    let may_be_unseen = match reply.usage.reasoning {
+        Some(_) => cap < ROOMY_CAP || !is_count(reply.grade),
+        None => cap < ROOMY_CAP && reply.content().next().is_none(),
+    };
+    match usage_fills(trace) {
+        Some(false) => Shortfall::ForeignLimit,
+        _ if is_in_sight => Shortfall::OurCap,
+        Some(true) if may_be_unseen => Shortfall::OurCap,
+        _ => Shortfall::UnprovenLimit,
+    }
+}
+
+/// Whether an answer with no list in it is short enough to be the words before one.
+pub(super) fn may_be_a_lead_in(trace: &Trace) -> bool {
+    visible_bytes(trace) <= LONGEST_LEAD_IN
+}
+
+/// The answer's bytes, less any filler around the count.
+fn asked_for_bytes(trace: &Trace) -> u64 {
+    let numbers = match trace.reply.grade {
+        Grade::Short { got, .. } | Grade::Gapped { got, .. } => u64::from(got),
+        grade if is_count(grade) => 0,
+        _ => return visible_bytes(trace),
+    };
+    visible_bytes(trace).min(LEAD_IN_TOKENS + numbers * TOKENS_PER_NUMBER)
+}
+
+fn visible_bytes(trace: &Trace) -> u64 {
+    trace.reply.answer_bytes.saturating_sub(trace.reply.think_bytes)
+}
+
+fn is_count(grade: Grade) -> bool {
+    matches!(
+        grade,
+        Grade::Short { .. } | Grade::Gapped { .. } | Grade::Slipped | Grade::Jumbled | Grade::Wrong
+    )
+}
+
+fn usage_fills(trace: &Trace) -> Option<bool> {
+    trace.reply.usage.output.map(|used| fills(trace, used))
+}
+
+/// Servers count a few tokens differently from the cap, so nine tenths is all of it.
+fn fills(trace: &Trace, tokens: u64) -> bool {
+    trace.setup.token_cap.is_some_and(|cap| tokens.saturating_add(1) >= cap - cap / 10)
+}
+
+/// No model needs this much reasoning to count to 40.
+const ROOMY_CAP: u64 = 1024;
+/// Three digits, a comma and a space, for a tokenizer that splits them all.
+const TOKENS_PER_NUMBER: u64 = 5;
+/// Such as "Here are the whole numbers from 200 to 239, in order:".
+const LEAD_IN_TOKENS: u64 = 30;
+const LONGEST_LEAD_IN: u64 = 4 * LEAD_IN_TOKENS;
