@@ -25,9 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let headers = [("retry-after".into(), String::from_utf8_lossy(input).into())].into();
     let head = Head { status: 429, version: String::new(), headers, mark: Default::default() };
     let now = Default::default();
-    let wait = probe_core::retry::wait(Some(&head), 0, now, 0.5);
-    assert!(
-        wait.as_secs() <= 120
-            || !probe_core::retry::is_retryable(&Trace { head: Some(head), ..Trace::default() }, now)
-    );
+    let trace = Trace { head: Some(head), ..Trace::default() };
+    let wait = probe_core::retry::wait(&trace, 0, now, 0.5);
+    assert!(wait.as_secs() <= 120 || !probe_core::retry::is_retryable(&trace, now));
 });
