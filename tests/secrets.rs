@@ -93,6 +93,17 @@ fn whatever_a_relay_echoes_of_the_request_stays_out_of_the_record_the_trace_and_
 }
 
 #[test]
+fn ordinary_words_among_the_users_values_change_no_verdict() {
+    let rig = Rig::raw(quick(), |request| match request.number {
+        0 => Script::json(503, &json!({"error": "No available channel"})).header("x-should-retry", "false"),
+        _ => at_once(&Answer::to(request)),
+    });
+    let args = ["-H", "x-cache: false", "--body", r#"{"modalities": ["text"], "required": ["channel"]}"#];
+    rig.probe(&args).ended("http_error", "account_pool").count("attempts", 1);
+    rig.probe(&args).completed().count("quirks", 0);
+}
+
+#[test]
 fn a_key_file_is_read_again_when_it_changes() {
     let seen = Arc::new(Mutex::new(String::new()));
     let rig = Rig::raw(quick(), {

@@ -148,6 +148,16 @@ pub const KEPT_HEADERS: &[&str] = &[
     "x-should-retry",
 ];
 
+/// Whether a header's value is only HTTP's own words. Those are kept as they are, since the agent acts on them, even if the
+/// user's request happened to hold the same.
+pub fn is_protocol_value(value: &str) -> bool {
+    crate::pattern!(concat!(
+        r"(?i-u)^(true|false|[0-9.]{1,6}|((x-gzip|gzip|deflate|br|zstd|identity)(, ?|$))+",
+        r"|(text/(event-stream|html|plain)|application/json)(; ?charset=utf-8)?)$"
+    ))
+    .is_match(value)
+}
+
 /// Why the agent stopped reading.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct End {

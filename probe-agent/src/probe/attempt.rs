@@ -9,6 +9,7 @@ use probe_core::progress::{Phase, Progress};
 use probe_core::text::Scrubber;
 use probe_core::trace::{
     End, Ending, Failure, FailureKind, Head, KEPT_HEADERS, Mark, REQUEST_ID_HEADERS, Setup, Trace,
+    is_protocol_value,
 };
 use probe_core::units::Time;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -153,7 +154,9 @@ fn head(parts: Parts, mark: Mark, scrubber: &Scrubber) -> Head {
     let headers = kept.map(|name| {
         let values: Vec<_> =
             parts.headers.get_all(*name).iter().map(|v| String::from_utf8_lossy(v.as_bytes())).collect();
-        (name.to_string(), scrubber.clean(&values.join(", "), HEADER_CHARS))
+        let value = values.join(", ");
+        let is_kept_whole = value.len() <= HEADER_CHARS && is_protocol_value(&value);
+        (name.to_string(), if is_kept_whole { value } else { scrubber.clean(&value, HEADER_CHARS) })
     });
     let version = match parts.version {
         http::Version::HTTP_2 => "HTTP/2",

@@ -55,7 +55,7 @@ impl Secrets {
         // A name says nothing of whether its value is a secret, so every value that the user added is one.
         let mut values = in_url(url);
         values.extend(
-            extra.iter().filter(|(name, _)| !is_public(name)).flat_map(|(_, value)| in_header(value)),
+            extra.iter().filter(|(name, _)| *name != header::HOST).flat_map(|(_, value)| in_header(value)),
         );
         options.body.iter().for_each(|body| in_body("", body, &mut values));
         for value in values.iter().filter(|value| *value != model) {
@@ -135,7 +135,7 @@ fn in_header(value: &HeaderValue) -> Vec<String> {
         .strip_prefix("Basic ")
         .and_then(|token| base64::engine::general_purpose::STANDARD.decode(token).ok());
     let login = String::from_utf8_lossy(decoded.as_deref().unwrap_or_default()).into_owned();
-    let parts = token.split([';', ',', ' ', '&']).chain(login.split(':'));
+    let parts = token.split([';', ',', ' ', '&', ':']).chain(login.split(':'));
     let values = parts.map(|part| {
         part.split_once('=').map(|(_, value)| value).filter(|value| value.len() > 1).unwrap_or(part)
     });
@@ -145,8 +145,10 @@ fn in_header(value: &HeaderValue) -> Vec<String> {
 
 fn in_body(name: &str, value: &Value, found: &mut Vec<String>) {
     match value {
-        // These take the API's own words, which its errors use too.
-        _ if ["role", "type", "model"].contains(&name) && value.is_string() => {}
+        // The API's own words, such as `user` and `json_schema`, which its errors use too.
+        Value::String(word)
+            if ["role", "type"].contains(&name)
+                && word.bytes().all(|b| b.is_ascii_lowercase() || b == b'_') => {}
         Value::String(text) => found.push(text.clone()),
         Value::Number(number) => {
             found.extend(Some(number.to_string()).filter(|text| text.len() >= FEWEST_SECRET_DIGITS))
@@ -155,11 +157,6 @@ fn in_body(name: &str, value: &Value, found: &mut Vec<String>) {
         Value::Object(fields) => fields.iter().for_each(|(name, field)| in_body(name, field, found)),
         Value::Null | Value::Bool(_) => {}
     }
-}
-
-/// Headers that negotiate the response. Their values come back in its own headers, which we need to read.
-fn is_public(name: &HeaderName) -> bool {
-    *name == header::HOST || STANDARD_HEADERS.iter().any(|(standard, _)| name == standard)
 }
 
 /// Offering compression makes proxies buffer, so none is offered.

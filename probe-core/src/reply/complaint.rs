@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::json::{self, is_truthy};
 use crate::pattern;
 use crate::record::Blame;
-use crate::text::Scrubber;
+use crate::text::{Scrubber, strip_tags};
 
 /// An error that a relay sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,23 @@ pub struct Complaint {
     pub message: String,
     /// It quotes a masked key that is not ours, so it is about one of the relay's own accounts.
     pub about_another_key: bool,
+    /// Read before the message was scrubbed, which can take out the very words that matter. A trace of format 1 may lack it.
+    #[serde(default)]
+    topics: Option<Topics>,
+}
+
+/// What an error's words speak of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Topics {
+    /// A key or a balance that is refused.
+    account: bool,
+    /// The same, in the words that relays keep for their own customers.
+    customer: bool,
+    /// An account or server further on.
+    further_on: bool,
+    no_channel: bool,
+    rate_limit: bool,
+    provider: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -36,57 +53,80 @@ impl Complaint {
     pub(super) fn new(place: Place, message: &str, scrubber: &Scrubber) -> Self {
         let head = &message[..message.floor_char_boundary(16 * MESSAGE_CHARS)];
         let about_another_key = scrubber.names_another_key(head);
-        Self { place, message: scrubber.clean(message, MESSAGE_CHARS), about_another_key }
+        let words = Scrubber::default().clean(head, MESSAGE_CHARS);
+        Self {
+            place,
+            message: scrubber.clean(message, MESSAGE_CHARS),
+            about_another_key,
+            topics: Some(Topics::of(&words)),
+        }
     }
 
     /// It faults the key that we sent, or that key's balance, and nothing in it points further on.
     pub fn faults_our_account(&self) -> bool {
-        let ours = pattern!(concat!(
+        (self.topics().account || self.faults_our_user()) && !self.faults_their_account()
+    }
+
+    /// It uses the words that relays keep for their own customers. A relay that buys from another passes them on.
+    pub fn faults_our_user(&self) -> bool {
+        self.topics().customer
+    }
+
+    /// It is about an account that the relay holds further on.
+    pub fn faults_their_account(&self) -> bool {
+        self.about_another_key || self.topics().further_on
+    }
+
+    /// It says that the relay has no account left to send the request to.
+    pub fn says_no_channel(&self) -> bool {
+        self.topics().no_channel
+    }
+
+    /// Whom the words of an error inside a 200 response point at. Our own key is checked before any output.
+    pub fn names(&self, after_output: bool) -> Option<Blame> {
+        let topics = self.topics();
+        if self.faults_our_account() {
+            Some(if after_output { Blame::AccountPool } else { Blame::Config })
+        } else if self.about_another_key || topics.customer || topics.no_channel || topics.rate_limit {
+            Some(Blame::AccountPool)
+        } else {
+            topics.provider.then_some(Blame::Upstream)
+        }
+    }
+
+    fn topics(&self) -> Topics {
+        self.topics.unwrap_or_else(|| Topics::of(&self.message))
+    }
+}
+
+impl Topics {
+    fn of(words: &str) -> Self {
+        let account = pattern!(concat!(
             r"(?i-u)(invalid|incorrect|wrong|missing|expired|revoked|disabled)[ _](x-)?(api[ _-]?|subscription )?key\b",
             r"|invalid (bearer|access|authentication|proxy server)\b|^invalid token( \(|$)",
             r"|(api[ _-]?key|token|credentials?)(: [!-~]+)?[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
             r"|^user not found|no auth credentials|missing authentication|provide an api key|api-key header is required",
             r"|insufficient[ _](account[ _])?(quota|balance|credits?|funds)|balance is too low|(?u:(余额|额度)不足)"
         ));
-        (ours.is_match(&self.message) || self.faults_our_user()) && !self.faults_their_account()
-    }
-
-    /// It uses the words that relays keep for their own customers. A relay that buys from another passes them on.
-    pub fn faults_our_user(&self) -> bool {
-        pattern!(r"(?i-u)insufficient[ _]user[ _]quota|(user|token) quota is not enough|(?u:用户额度|无效的令牌|令牌.{0,6}(过期|用尽|不可用))")
-            .is_match(&self.message)
-    }
-
-    /// It is about an account that the relay holds further on.
-    pub fn faults_their_account(&self) -> bool {
-        let theirs = pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)");
-        self.about_another_key || theirs.is_match(&self.message)
-    }
-
-    /// It says that the relay has no account left to send the request to.
-    pub fn says_no_channel(&self) -> bool {
-        pattern!(concat!(
+        let customer = pattern!(
+            r"(?i-u)insufficient[ _]user[ _]quota|(user|token) quota is not enough|(?u:用户额度|无效的令牌|令牌.{0,6}(过期|用尽|不可用))"
+        );
+        let no_channel = pattern!(concat!(
             r"(?i-u)no[ _](available|healthy|usable)[ _](\w+ )?(channel|account|deployment)",
             r"|no (channel|account|deployment)s? (is |are )?available|\bno channel",
             r"|(?u:无可用.{0,4}(渠道|账号)|可用渠道不存在|负载已饱和)"
-        ))
-        .is_match(&self.message)
-    }
-
-    /// Whom the words of an error inside a 200 response point at. Our own key is checked before any output.
-    pub fn names(&self, after_output: bool) -> Option<Blame> {
-        let pool = pattern!(r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)");
-        let upstream = pattern!(r"(?i-u)overloaded|upstream|provider|(?u:上游)");
-        if self.faults_our_account() {
-            Some(if after_output { Blame::AccountPool } else { Blame::Config })
-        } else if self.about_another_key
-            || self.faults_our_user()
-            || self.says_no_channel()
-            || pool.is_match(&self.message)
-        {
-            Some(Blame::AccountPool)
-        } else {
-            upstream.is_match(&self.message).then_some(Blame::Upstream)
+        ));
+        Self {
+            account: account.is_match(words),
+            customer: customer.is_match(words),
+            further_on: pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)")
+                .is_match(words),
+            no_channel: no_channel.is_match(words),
+            rate_limit: pattern!(
+                r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)"
+            )
+            .is_match(words),
+            provider: pattern!(r"(?i-u)overloaded|upstream|provider|(?u:上游)").is_match(words),
         }
     }
 }
@@ -185,11 +225,6 @@ pub fn in_answer(text: &str, counting: bool) -> Option<String> {
         None => return None,
     };
     Some(tail[start..].into())
-}
-
-/// The words that people read on a page or in a plain error body.
-pub fn strip_tags(text: &str) -> String {
-    pattern!(r"<[^<>]{0,200}>").replace_all(text, " ").into_owned()
 }
 
 fn sounds_like_failure(text: &str) -> bool {

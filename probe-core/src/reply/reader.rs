@@ -13,7 +13,7 @@ use crate::api::{Api, Dialect};
 use crate::limits::{self, Limit};
 use crate::pattern;
 use crate::record::FrameKind;
-use crate::text::Scrubber;
+use crate::text::{Scrubber, strip_tags};
 use crate::trace::Mark;
 
 pub struct Reader<'a> {
@@ -361,7 +361,7 @@ fn document(text: &str, scrubber: &Scrubber) -> Document {
         Some(b'{' | b'[') => Document::Json,
         Some(b'<') => {
             let title = pattern!(r"(?i)<title[^>]*>([^<]*)").captures(text).map(|found| found[1].to_owned());
-            Document::Page(scrubber.clean(&title.unwrap_or_else(|| complaint::strip_tags(text)), QUOTE_CHARS))
+            Document::Page(scrubber.clean(&title.unwrap_or_else(|| strip_tags(text)), QUOTE_CHARS))
         }
         _ => Document::Text(scrubber.clean(text, QUOTE_CHARS)),
     }

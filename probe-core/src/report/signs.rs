@@ -23,10 +23,9 @@ fn other_models(series: &Series, baseline: Option<&Series>) -> Vec<String> {
     let Some(asked) = &series.model else { return Vec::new() };
     let baseline = baseline.filter(|baseline| asks_alike(series, baseline));
     let expected = || baseline.into_iter().flat_map(|baseline| baseline.replied.keys()).chain([asked]);
-    let others = series
-        .replied
-        .iter()
-        .filter(|(name, _)| !expected().any(|expected| family(expected) == family(name)));
+    let others = series.replied.iter().filter(|(name, _)| {
+        !name.contains(crate::text::REDACTED) && !expected().any(|expected| family(expected) == family(name))
+    });
     let all: u64 = series.replied.values().sum();
     others
         .map(|(name, count)| {

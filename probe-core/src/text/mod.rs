@@ -3,7 +3,7 @@
 mod decode;
 mod scrubber;
 
-pub use self::scrubber::Scrubber;
+pub use self::scrubber::{REDACTED, Scrubber};
 
 /// Replaces what a terminal would act on: control characters, and the marks that reorder or hide text.
 pub fn printable(text: &str) -> String {
@@ -15,4 +15,9 @@ pub fn printable(text: &str) -> String {
 pub fn is_invisible(c: char) -> bool {
     matches!(c, '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+}
+
+/// The words that people read on a page or in a plain error body.
+pub fn strip_tags(text: &str) -> String {
+    crate::pattern!(r"<[^<>]{0,200}>").replace_all(text, " ").into_owned()
 }

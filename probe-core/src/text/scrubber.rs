@@ -7,7 +7,10 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::decode::Decoded;
-use super::printable;
+use super::{printable, strip_tags};
+
+/// What stands in place of a secret.
+pub const REDACTED: &str = "[redacted]";
 
 /// Every string that a relay sent passes through here before it enters a trace.
 ///
@@ -44,6 +47,10 @@ impl Scrubber {
     /// Adds prose, such as a prompt. It takes a longer run of that to reveal anything, and short ones are in any sentence.
     pub fn add_prose(&mut self, prose: &str) {
         self.add_forms(prose, WIDEST_RUN);
+        // An error page is quoted without its tags, and so without those of a prompt in it.
+        if prose.contains('<') {
+            self.add_forms(&strip_tags(prose), WIDEST_RUN);
+        }
     }
 
     /// One printable line of at most `max_chars`, with no secret in it.
@@ -83,10 +90,13 @@ impl Scrubber {
         }
         if secret.len() <= LONGEST_CREDENTIAL {
             // Base64 takes bytes in threes, so how it spells a secret depends on where in a longer text that begins.
-            for shifted in (0..3).map(|shift| &secret.as_bytes()[shift..]) {
-                let whole_groups = &shifted[..shifted.len() / 3 * 3];
-                self.add_runs(STANDARD_NO_PAD.encode(whole_groups).as_bytes(), WIDEST_RUN);
-                self.add_runs(URL_SAFE_NO_PAD.encode(whole_groups).as_bytes(), WIDEST_RUN);
+            for shift in 0..3 {
+                let shifted = [&[0; 2][..shift], secret.as_bytes()].concat();
+                // The characters at its ends share bits with its neighbours.
+                let own = (shift * 8).div_ceil(6)..shifted.len() * 8 / 6;
+                for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+                    self.add_runs(&engine.encode(&shifted).as_bytes()[own.clone()], WIDEST_RUN);
+                }
             }
             self.add_runs(STANDARD_NO_PAD.encode(secret).as_bytes(), WIDEST_RUN);
         }
@@ -94,7 +104,7 @@ impl Scrubber {
 
     fn add_runs(&mut self, secret: &[u8], width: usize) {
         let secret = fold(secret);
-        if secret.len() < SHORTEST_RUN {
+        if secret.len() < SHORTEST_ENCODED {
             return;
         }
         let (width, stride) =
@@ -122,7 +132,7 @@ impl Scrubber {
             let is_hidden = hidden[at..at + character.len_utf8()].contains(&true);
             match (is_hidden, std::mem::replace(&mut was_hidden, is_hidden)) {
                 (false, _) => out.push(character),
-                (true, false) => out.push_str("[redacted]"),
+                (true, false) => out.push_str(REDACTED),
                 (true, true) => {}
             }
         }
@@ -174,6 +184,8 @@ fn pack(run: &[u8]) -> u128 {
 const SHORTEST_SECRET: usize = 4;
 /// Anything shorter also turns up inside other words.
 const SHORTEST_RUN: usize = 8;
+/// Of base64 or hex, which no ordinary word looks like.
+const SHORTEST_ENCODED: usize = 6;
 /// Providers themselves print up to 8 characters of a key.
 const REVEALING_RUN: usize = 10;
 /// What fits in a `u128`.
@@ -231,6 +243,27 @@ mod tests {
             let echo = hiding(KEY).clean(&URL_SAFE_NO_PAD.encode(format!("{before}{KEY}")), 99);
             assert!(echo.replace("[redacted]", "").len() <= before.len() * 4 / 3 + 6, "{echo}");
         }
+    }
+
+    #[test]
+    fn a_short_secret_is_hidden_at_any_place_in_base64() {
+        for before in
+            ["s=", ": s=", "cookie: s="].map(|before| before.to_owned()).into_iter().chain(["abc".into()])
+        {
+            assert!(
+                hiding("SECRET")
+                    .clean(&STANDARD_NO_PAD.encode(before + "SECRET;"), 99)
+                    .contains("[redacted]")
+            );
+        }
+    }
+
+    #[test]
+    fn a_prompt_is_hidden_without_its_tags_too() {
+        let prompt = "<patient>Jo Bloggs</patient> <dx>flu</dx> <id>078-05-1120</id>";
+        let mut scrubber = Scrubber::default();
+        scrubber.add_prose(prompt);
+        assert_eq!(scrubber.clean(&strip_tags(&format!("<p>Error: {prompt}</p>")), 99), "Error: [redacted]");
     }
 
     #[test]
