@@ -125,6 +125,23 @@ fn a_history_that_is_deleted_under_the_agent_is_begun_anew() {
     }
 }
 
+#[test]
+fn nothing_is_lost_when_the_history_is_renamed_or_its_log_deleted_under_the_agent() {
+    for is_renamed in [true, false] {
+        let rig = Rig::new(quick(), at_once);
+        let agent = Agent::start(&rig, &config(&rig, "", "interval = '100ms'", &["a"]));
+        let stored = agent.reaches(STORED, &[], 5.0) as usize;
+        match is_renamed {
+            true => std::fs::rename(rig.path("data/history.db"), rig.path("archive.db")).unwrap(),
+            false => std::fs::remove_file(rig.path("data/history.db-wal")).unwrap(),
+        }
+        agent.reaches("probe_agent_store_errors_total", &[], 1.0);
+        let later = agent.reaches(STORED, &[], agent.metric(STORED, &[]).unwrap() + 3.0) as usize;
+        let (place, least) = if is_renamed { ("archive.db", stored) } else { ("data", later) };
+        assert!(exported(&rig, place).len() >= least);
+    }
+}
+
 fn history_file(rig: &Rig) -> std::fs::File {
     std::fs::File::options().write(true).open(rig.path("data/history.db")).unwrap()
 }
@@ -135,13 +152,18 @@ fn one_damaged_page_costs_only_its_own_records() {
     import(&rig, 2000, 5);
     let whole = std::fs::read(rig.path("data/history.db")).unwrap();
     let database = rusqlite::Connection::open(rig.path("data/history.db")).unwrap();
-    let pages = ["records", "records_by_time"].map(|name| {
-        let query =
-            "SELECT pageno FROM dbstat WHERE name = ? AND pagetype = 'leaf' ORDER BY path LIMIT 1 OFFSET 3";
-        database.query_one(query, [name], |row| row.get::<_, u32>(0)).unwrap()
+    let pages = [
+        ("records", "leaf"),
+        ("records", "internal"),
+        ("records_by_time", "leaf"),
+        ("sqlite_schema", "leaf"),
+    ]
+    .map(|page| {
+        let query = "SELECT pageno FROM dbstat WHERE name = ? AND pagetype = ? ORDER BY path LIMIT 1";
+        database.query_one(query, page, |row| row.get::<_, u32>(0)).unwrap()
     });
     drop(database);
-    for (page, left) in pages.into_iter().zip([1995..2000, 2000..2001]) {
+    for (page, left) in pages.into_iter().zip([1995..2000, 2000..2001, 2000..2001, 2000..2001]) {
         rig.write("data/history.db", &whole);
         history_file(&rig).write_all_at(&[0xee; 4096], u64::from(page - 1) * 4096).unwrap();
         let run = export(&rig);
@@ -163,16 +185,19 @@ fn a_truncated_history_is_read_up_to_the_cut_and_run_sets_it_aside() {
     let rig = Rig::new(quick(), at_once);
     import(&rig, 2000, 5);
     let file = history_file(&rig);
-    file.set_len(file.metadata().unwrap().len() * 9 / 10 + 100).unwrap();
+    file.set_len(file.metadata().unwrap().len() * 3 / 10 + 100).unwrap();
     let run = export(&rig);
     let readable = imported(&run);
     assert!(
-        (1500..2000).contains(&readable) && run.code == 2 && run.stderr.contains("is damaged"),
+        (550..620).contains(&readable) && run.code == 2 && run.stderr.contains("is damaged"),
         "{readable} {}",
         run.stderr
     );
 
-    Agent::start(&rig, &config(&rig, "", "interval = '100ms'", &["a"])).reaches(STORED, &[], 2.0);
+    // The records that are saved are no more exposed to a wrong clock than they were before.
+    rig.write("offset", "+31d");
+    let config = config(&rig, "", "interval = '100ms'", &["a"]);
+    Agent::start_as(&rig, with_fake_clock(&rig), &config).reaches(STORED, &[], 25.0);
     let run = export(&rig);
     assert_eq!((run.code, imported(&run)), (0, readable));
     let aside =

@@ -1,6 +1,7 @@
 //! The fleet's database when it is not what it should be.
 
 use std::net::TcpListener;
+use std::os::unix::fs::FileExt;
 
 use crate::support::agent::{Agent, config, exported, log};
 use crate::support::postgres::Postgres;
@@ -66,4 +67,22 @@ fn a_database_that_is_restored_from_a_backup_gets_the_missing_records_again() {
     restore();
     let _idle = start("1000d");
     holds_all();
+}
+
+#[test]
+fn damage_that_only_the_shipper_meets_does_not_stop_shipping() {
+    let rig = Rig::new(quick(), at_once);
+    let postgres = Postgres::create(&rig, &rig.lab.server);
+    rig.check(&["--count", "20", "--data-dir", "data"]);
+    let path = rig.path("data/history.db");
+    let query = "SELECT pageno FROM dbstat WHERE name = 'traces' AND pagetype = 'leaf' ORDER BY path LIMIT 1";
+    let page: u32 =
+        rusqlite::Connection::open(&path).unwrap().query_one(query, [], |row| row.get(0)).unwrap();
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    file.write_all_at(&[0; 4096], u64::from(page - 1) * 4096).unwrap();
+
+    let top = format!("region = 'here'\n{}", Postgres::config("198.18.0.1"));
+    let agent = Agent::start(&rig, &config(&rig, &top, "interval = '1000d'", &["a"]));
+    agent.reaches("probe_agent_shipped_records_total", &[], 20.0);
+    assert_eq!(postgres.read(&["export"]).records().len(), 20);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Follows the wall clock while that keeps pace with running time. After a jump it goes on by running time alone, until
@@ -12,27 +12,31 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrustedTime {
     at: Timestamp,
-    /// For how much running time the wall clock has disagreed.
-    doubted: Duration,
+    /// By how much the wall clock disagrees, and for how much running time it has done so by just that much.
+    offset: SignedDuration,
+    held: Duration,
 }
 
 impl TrustedTime {
     pub fn new(at: Timestamp) -> Self {
-        Self { at, doubted: Duration::ZERO }
+        Self { at, offset: SignedDuration::ZERO, held: Duration::ZERO }
     }
 
     /// `elapsed` is the running time since the last call. Returns a time that has surely come.
     pub fn advance(&mut self, elapsed: Duration, wall: Timestamp) -> Timestamp {
-        (self.at, self.doubted) =
-            (self.at.saturating_add(elapsed).unwrap_or(self.at), self.doubted + elapsed);
-        if wall.duration_since(self.at).unsigned_abs() <= TOLERANCE || self.doubted >= BELIEVED_AFTER {
+        (self.at, self.held) = (self.at.saturating_add(elapsed).unwrap_or(self.at), self.held + elapsed);
+        let offset = wall.duration_since(self.at);
+        if (offset - self.offset).unsigned_abs() > TOLERANCE {
+            (self.offset, self.held) = (offset, Duration::ZERO);
+        }
+        if offset.unsigned_abs() <= TOLERANCE || self.held >= BELIEVED_AFTER {
             *self = Self::new(wall);
         }
         self.at.min(wall)
     }
 
     pub fn doubts_the_clock(self) -> bool {
-        !self.doubted.is_zero()
+        !self.offset.is_zero()
     }
 }
 
@@ -67,6 +71,12 @@ mod tests {
         let ahead = 31 * DAY;
         let steps = [(0, ahead), (6 * DAY, ahead + 6 * DAY), (DAY, ahead + 7 * DAY)];
         assert_eq!(trusted(&steps), [0, 6 * DAY, ahead + 7 * DAY]);
+    }
+
+    #[test]
+    fn a_jump_at_the_end_of_a_week_of_doubt_starts_the_week_again() {
+        let steps = [(0, 600), (7 * DAY - 1, 7 * DAY + 599), (2, 38 * DAY)];
+        assert_eq!(trusted(&steps), [0, 7 * DAY - 1, 7 * DAY + 1]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use crate::store::unpack;
@@ -27,13 +27,17 @@ pub fn run(args: &Args) -> Result<bool> {
 
     let (mut records, mut kept) = (args.source.open()?, args.source.open()?);
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let mut traces_of = |json: &str| {
-        kept.traces(&serde_json::from_str::<Named>(json)?.id)?.as_deref().map(unpack).transpose()
-    };
-    let mut lost_traces = None;
+    let mut damage = None;
     let scanned = records.scan(args.since.unwrap_or(Timestamp::MIN)..Timestamp::MAX, &mut |json| {
-        let traces = if args.traces { traces_of(json) } else { Ok(None) };
-        let traces = traces.map_err(|error| lost_traces = Some(error)).unwrap_or(None);
+        let Ok(Named { id }) = serde_json::from_str(json) else {
+            damage = Some(anyhow!("a stored record is damaged, and is left out"));
+            return Ok(());
+        };
+        let packed = if args.traces { kept.traces(&id)? } else { None };
+        let traces = packed.as_deref().map(unpack).transpose().unwrap_or_else(|error| {
+            damage = Some(error.context(format!("the traces of {id} are damaged, and are left out")));
+            None
+        });
         Ok(match traces.zip(json.strip_suffix('}')) {
             Some((traces, fields)) => writeln!(out, "{fields},\"traces\":{traces}}}"),
             None => writeln!(out, "{json}"),
@@ -41,6 +45,5 @@ pub fn run(args: &Args) -> Result<bool> {
     });
     out.flush()?;
     scanned?;
-    lost_traces
-        .map_or(Ok(true), |error| Err(error.context("some traces are damaged, so their records lack them")))
+    damage.map_or(Ok(true), Err)
 }

@@ -17,8 +17,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use crate::fleet::database::Address;
-use crate::store::Store;
 use crate::store::history::History;
+use crate::store::salvage::Salvaging;
 use crate::target::options::Period;
 
 /// Probes share one thread: they mostly wait, and the kernel holds their timestamps while they do.
@@ -49,7 +49,7 @@ pub struct Source {
 impl Source {
     fn open(&self) -> Result<Box<dyn History>> {
         if let Some(folder) = &self.data_dir {
-            return Ok(Box::new(Store::open(folder)?));
+            return Ok(Box::new(Salvaging::open(folder)?));
         }
         let url = self.database.as_deref().unwrap_or_default();
         let mut database = Address::new(url, std::env::var("PGPASSWORD").ok(), None)?.connect()?;

@@ -48,6 +48,7 @@ impl Agent {
     /// Starts probing as the config says. Dropping the result stops new probes.
     pub fn apply(self: &Rc<Self>, config: Config) -> JoinSet<()> {
         if let Err(error) = self.open_accounts(&config) {
+            self.own.store.damage.check(&error);
             tracing::warn!(error = format!("{error:#}"), "cannot read budgets and scores from the history");
         }
         self.writer.submit(Task::Retain(config.retention));

@@ -19,6 +19,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::agent::Agent;
+use self::pages::Pages;
 use self::server::Site;
 use crate::config::{Config, Fixed, KernelUse};
 use crate::fleet::otlp::Otlp;
@@ -27,7 +28,7 @@ use crate::kernel::{Attached, Kernel, privileges};
 use crate::logging::{self, Backlog, Queue};
 use crate::metrics::{AgentMetrics, RelayMetrics, WatchMetrics};
 use crate::store::writer::{Health, Writer};
-use crate::store::{self, Store, damage, lock};
+use crate::store::{self, Store, damage, lock, rebuild};
 use crate::watch::{Filter, Watcher};
 
 pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result<()> {
@@ -48,12 +49,20 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
     }
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
-    let (heartbeat, pages) = (own.heartbeat.clone(), fixed.pages.then(|| fixed.data_dir.clone()));
+    let (heartbeat, pages) = (
+        own.heartbeat.clone(),
+        fixed.pages.then(|| Pages { data_dir: fixed.data_dir.clone(), damage: own.store.damage.clone() }),
+    );
     let site = Arc::new(Site::new(registry, heartbeat, pages));
     let writer = Writer::start(fixed.data_dir.clone(), store, own.store.clone())?;
     let kernel = attached.map(Attached::start).transpose()?;
     if let Some(address) = &fixed.postgres {
-        shipper::start(address.clone(), fixed.data_dir.clone(), own.shipper.clone())?;
+        shipper::start(
+            address.clone(),
+            fixed.data_dir.clone(),
+            own.shipper.clone(),
+            own.store.damage.clone(),
+        )?;
     }
     let otlp =
         fixed.otlp.as_ref().map(|collector| Otlp::start(collector, own.otlp_errors.clone())).transpose()?;
@@ -168,7 +177,7 @@ fn open_store(folder: &Path, health: &Health) -> Result<Option<Store>> {
     let opened = match Store::create(folder) {
         Err(error) if damage::is_damage(&error) => {
             health.errors.inc();
-            damage::start_over(folder, &error)
+            rebuild::start_over(folder, &error)
         }
         opened => opened,
     };

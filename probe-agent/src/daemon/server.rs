@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -23,7 +22,7 @@ use tokio::sync::Mutex;
 use tokio::task::{LocalSet, spawn_blocking, spawn_local};
 
 use super::clients::Clients;
-use super::pages;
+use super::pages::{self, Pages};
 use crate::metrics::unix_now;
 
 pub struct Site {
@@ -31,7 +30,7 @@ pub struct Site {
     registry: Arc<Registry>,
     heartbeat: Gauge<f64, AtomicU64>,
     /// Where pages come from, unless they are turned off.
-    pages: Option<PathBuf>,
+    pages: Option<Pages>,
     /// One page is made at a time, because a report can take a hundred megabytes.
     making_page: Arc<Mutex<()>>,
     /// The latest metrics as Prometheus text and as OpenMetrics.
@@ -85,7 +84,7 @@ async fn accept(listener: TcpListener, site: Arc<Site>) {
 }
 
 impl Site {
-    pub fn new(registry: Registry, heartbeat: Gauge<f64, AtomicU64>, pages: Option<PathBuf>) -> Self {
+    pub fn new(registry: Registry, heartbeat: Gauge<f64, AtomicU64>, pages: Option<Pages>) -> Self {
         let (ready, making_page, encoded) = Default::default();
         Self { ready, registry: registry.into(), heartbeat, pages, making_page, encoded }
     }
@@ -104,9 +103,9 @@ impl Site {
                 check(unix_now() - self.heartbeat.get() < STUCK_SECONDS, "the probing thread is stuck")
             }
             "/readyz" => check(self.ready.load(Ordering::Relaxed), "not probing"),
-            path if let Some(data_dir) = self.pages.clone().filter(|_| pages::is_page(path)) => {
+            path if let Some(source) = self.pages.clone().filter(|_| pages::is_page(path)) => {
                 let (turn, uri) = (self.making_page.clone().lock_owned().await, request.uri().clone());
-                let made = spawn_blocking(move || (pages::answer(&data_dir, &uri), turn).0).await;
+                let made = spawn_blocking(move || (pages::answer(&source, &uri), turn).0).await;
                 made.unwrap_or_else(|_| {
                     plain(StatusCode::INTERNAL_SERVER_ERROR, "the page could not be made")
                 })

@@ -13,6 +13,7 @@ use prometheus_client::metrics::counter::Counter;
 use super::database::Address;
 use crate::store::Store;
 use crate::store::outbox::Shipped;
+use crate::store::writer::DamageAlarm;
 
 #[derive(Clone, Default)]
 pub struct Health {
@@ -21,12 +22,13 @@ pub struct Health {
 }
 
 /// The thread runs until the process ends.
-pub fn start(address: Address, data_dir: PathBuf, health: Health) -> Result<()> {
+pub fn start(address: Address, data_dir: PathBuf, health: Health, damage: DamageAlarm) -> Result<()> {
     let ship_for_ever = move || {
         let mut failures = 0u32;
         loop {
             let Err(error) = ship(&address, &data_dir, &health, &mut failures);
             health.errors.inc();
+            damage.check(&error);
             if failures.is_multiple_of(LOG_EVERY) {
                 tracing::warn!(
                     error = format!("{error:#}"),

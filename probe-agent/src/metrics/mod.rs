@@ -63,6 +63,7 @@ impl AgentMetrics {
                 "When the probing thread last showed that it runs",
             ),
             store: Health {
+                damage: Default::default(),
                 stored: add(all, "stored_records", "Records committed to the history"),
                 dropped: add(all, "dropped_records", "Records that could not be stored"),
                 evicted: add(all, "evicted_records", "Records deleted early for the size cap"),

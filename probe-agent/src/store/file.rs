@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::damage::is_damage;
 use super::{FILE, Store, make_folder, schema, sidecar};
 
 /// What tells a file from another at the same path: its device and inode.
@@ -21,7 +20,7 @@ impl Store {
         let path = folder.join(FILE);
         if path.try_exists().is_ok_and(|exists| !exists) {
             // These would be a deleted file's, and its writer may still be using them.
-            ["-wal", "-shm"].iter().for_each(|suffix| _ = std::fs::remove_file(sidecar(&path, suffix)));
+            remove_log(&path);
         }
         let created = Self::read_write(&path, OpenFlags::SQLITE_OPEN_CREATE).and_then(|mut store| {
             store.start_trusted_time()?;
@@ -30,9 +29,9 @@ impl Store {
         created.with_context(|| format!("cannot open {}", path.display()))
     }
 
-    /// Opens the history in a folder, or a history file. One that is damaged or cannot be written is opened for reading.
+    /// Opens the history in a folder, or a history file. One that cannot be written is opened for reading.
     pub fn open(place: &Path) -> Result<Self> {
-        let path = if place.is_file() { place.into() } else { place.join(FILE) };
+        let path = path_in(place);
         let exists = path.try_exists().with_context(|| format!("cannot read {}", place.display()))?;
         ensure!(
             exists,
@@ -41,10 +40,10 @@ impl Store {
         );
         let opened = Self::read_write(&path, OpenFlags::empty()).or_else(|error| {
             let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            if !is_damage(&error) && !matches!(code, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)) {
-                return Err(error);
+            match code {
+                Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => Self::read_only(&path),
+                _ => Err(error),
             }
-            Self::read_only(&path, is_damage(&error)).map_err(|_| error)
         });
         opened.with_context(|| format!("cannot open {}", path.display()))
     }
@@ -54,10 +53,17 @@ impl Store {
         identity(&self.path) != self.identity
     }
 
-    /// Closes a store that [is gone](Self::is_gone), and removes its log, which must not be applied to another file.
+    /// Whether its write-ahead log has been deleted, so that no one else can read what is stored from now on.
+    pub fn lacks_log(&self) -> bool {
+        identity(&sidecar(&self.path, "-wal")) != self.log_identity
+    }
+
+    /// Closes a store whose file or log is gone. The file, which may only have been renamed, gets what the log holds.
     pub fn abandon(self) {
-        if identity(&sidecar(&self.path, "-wal")) == self.log_identity {
-            ["-wal", "-shm"].iter().for_each(|suffix| _ = std::fs::remove_file(sidecar(&self.path, suffix)));
+        let _ = self.connection.query_one("PRAGMA wal_checkpoint(FULL)", [], |_| Ok(()));
+        // The log must not be applied to another file.
+        if !self.lacks_log() {
+            remove_log(&self.path);
         }
     }
 
@@ -67,24 +73,31 @@ impl Store {
             "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304",
         )?;
         schema::migrate(&mut connection)?;
-        Ok(Self::over(connection, path, false))
+        Ok(Self::over(connection, path))
     }
 
-    fn read_only(path: &Path, is_damaged: bool) -> Result<Self> {
+    fn read_only(path: &Path) -> Result<Self> {
         // A reader usually shares the log's index with writers, through a file that cannot be made here. With no log the
         // file is whole as it is; with one, a reader that takes it for its own keeps the index in memory.
         let options = if sidecar(path, "-wal").exists() { "vfs=unix-none" } else { "immutable=1" };
         let connection = connect(path, options, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        // `writable_schema` also lets SQLite read a file that is shorter than its header says.
-        connection.execute_batch("PRAGMA writable_schema = ON; PRAGMA locking_mode = EXCLUSIVE")?;
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
         ensure!(schema::is_current(&connection)?, "it holds no history");
-        Ok(Self::over(connection, path, is_damaged))
+        Ok(Self::over(connection, path))
     }
 
-    fn over(connection: Connection, path: &Path, is_damaged: bool) -> Self {
+    fn over(connection: Connection, path: &Path) -> Self {
         let (identity, log_identity) = (identity(path), identity(&sidecar(path, "-wal")));
-        Self { connection, path: path.into(), identity, log_identity, is_damaged }
+        Self { connection, path: path.into(), identity, log_identity }
     }
+}
+
+pub(super) fn path_in(place: &Path) -> PathBuf {
+    if place.is_file() { place.into() } else { place.join(FILE) }
+}
+
+fn remove_log(path: &Path) {
+    ["-wal", "-shm"].iter().for_each(|suffix| _ = std::fs::remove_file(sidecar(path, suffix)));
 }
 
 fn connect(path: &Path, options: &str, flags: OpenFlags) -> Result<Connection> {

@@ -15,8 +15,7 @@ use super::{Store, unpack};
 
 /// Records come as their JSON.
 pub trait History {
-    /// Calls `each` with the records that started in this time, oldest first. A [`Damaged`] error comes only after
-    /// all that could be read.
+    /// Calls `each` with the records that started in this time, oldest first.
     fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()>;
 
     /// The first two records, by id, whose id starts with `prefix`.
@@ -85,17 +84,7 @@ impl dyn History + '_ {
 
 impl History for Store {
     fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let (end_ms, mut last) = (time.end.as_millisecond(), (time.start.as_millisecond(), i64::MIN));
-        match self.scan_by_index(&mut last, end_ms, each) {
-            Ok(()) if !self.is_damaged => return Ok(()),
-            Err(error) if !is_damage(&error) => return Err(error),
-            _ => {}
-        }
-        let rest = self.survivors().into_iter().map(|(seq, started_ms)| (started_ms, seq));
-        let mut rest: Vec<(i64, i64)> = rest.filter(|place| *place > last && place.0 < end_ms).collect();
-        rest.sort_unstable();
-        rest.iter().filter_map(|(_, seq)| self.intact_json(*seq)).try_for_each(|json| each(&json))?;
-        Err(Damaged(self.path.clone()).into())
+        self.scan_after(&mut (time.start.as_millisecond(), i64::MIN), time.end.as_millisecond(), each)
     }
 
     fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
@@ -119,7 +108,7 @@ impl History for Store {
 
 impl Store {
     /// `last` is the start time and `seq` to go on after, and moves with each record.
-    fn scan_by_index(
+    pub(super) fn scan_after(
         &self,
         last: &mut (i64, i64),
         end_ms: i64,

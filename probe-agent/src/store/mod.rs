@@ -5,7 +5,10 @@ mod file;
 pub mod history;
 pub mod lock;
 pub mod outbox;
+mod pages;
+pub mod rebuild;
 pub mod retention;
+pub mod salvage;
 mod schema;
 pub mod writer;
 
@@ -28,8 +31,6 @@ pub struct Store {
     identity: file::Identity,
     /// Of the write-ahead log beside the file.
     log_identity: file::Identity,
-    /// It could be opened only by passing over damage.
-    is_damaged: bool,
 }
 
 /// A record on its way into the store.
@@ -64,11 +65,12 @@ impl Store {
         Ok(Batch(self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?))
     }
 
+    /// A value that is damaged counts as absent: each can be begun anew.
     pub fn state<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = self
-            .connection
-            .query_one("SELECT value FROM state WHERE key = ?", [key], |row| row.get::<_, String>(0));
-        Ok(value.optional()?.map(|value| serde_json::from_str(&value)).transpose()?)
+        let value = self.connection.query_one("SELECT value FROM state WHERE key = ?", [key], |row| {
+            Ok(row.get_ref(0)?.as_str().ok().and_then(|json| serde_json::from_str(json).ok()))
+        });
+        Ok(value.optional()?.flatten())
     }
 
     pub fn is_proven(&self, fingerprint: &str) -> Result<bool> {
@@ -79,10 +81,7 @@ impl Store {
 impl Batch<'_> {
     /// Returns whether the id is new. A known record gains traces that it lacked.
     pub fn add(&self, entry: &Entry) -> Result<bool> {
-        let insert =
-            "INSERT INTO records (id, started_ms, bad, json) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        let values = params![entry.id, entry.started_at.as_millisecond(), entry.bad, entry.json];
-        let is_new = self.0.prepare_cached(insert)?.execute(values)? > 0;
+        let is_new = self.add_record(&entry.id, entry.started_at.as_millisecond(), entry.bad, &entry.json)?;
         if let Some(traces) = &entry.traces {
             self.add_traces(&entry.id, &pack(traces)?)?;
         }
@@ -95,6 +94,12 @@ impl Batch<'_> {
 
     pub fn bytes_used(&self) -> Result<u64> {
         retention::bytes_used(&self.0)
+    }
+
+    fn add_record(&self, id: &str, started_ms: i64, bad: bool, json: &str) -> Result<bool> {
+        let insert =
+            "INSERT INTO records (id, started_ms, bad, json) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
+        Ok(self.0.prepare_cached(insert)?.execute(params![id, started_ms, bad, json])? > 0)
     }
 
     fn add_traces(&self, id: &str, packed: &[u8]) -> Result<()> {

@@ -6,6 +6,7 @@ use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
+use super::damage::Damaged;
 
 #[derive(Serialize, Deserialize)]
 pub struct Shipped {
@@ -39,17 +40,18 @@ impl Store {
         batch.commit()
     }
 
-    /// The next records after `seq`: as many as make one shipment.
+    /// The next records after `seq`: as many as make one shipment. One whose JSON is damaged is passed over.
     pub fn outbox(&self, seq: i64) -> Result<Vec<Parcel>> {
         let query = "SELECT seq, id, started_ms, json ->> 'target', json ->> 'region', json ->> 'outcome', records.bad, json, data
-                     FROM records LEFT JOIN traces USING (seq) WHERE seq > ? ORDER BY seq";
+                     FROM records LEFT JOIN traces USING (seq) WHERE seq > ? AND json_valid(json) ORDER BY seq";
         let mut statement = self.connection.prepare_cached(query)?;
         let mut rows = statement.query([seq])?;
         let (mut parcels, mut bytes) = (Vec::new(), 0);
         while bytes < SHIPMENT_BYTES
             && let Some(row) = rows.next()?
         {
-            let (seq, id, started_ms, target, region, outcome, bad, json, traces) = row.try_into()?;
+            let (seq, id, started_ms, target, region, outcome, bad, json, traces) =
+                row.try_into().map_err(|_| Damaged(self.path.clone()))?;
             let parcel = Parcel {
                 seq,
                 id,
@@ -81,5 +83,5 @@ impl Store {
     }
 }
 
-const KEY: &str = "shipped";
+pub(super) const KEY: &str = "shipped";
 const SHIPMENT_BYTES: usize = 1 << 20;

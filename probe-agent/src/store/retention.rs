@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use probe_core::trusted_time::TrustedTime;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::{Batch, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retention {
@@ -81,9 +81,9 @@ impl Store {
         }
         let now = Timestamp::now().as_millisecond();
         let query = "SELECT coalesce(max(started_ms), ?1) FROM records WHERE started_ms <= ?1";
-        let newest = Timestamp::from_millisecond(self.connection.query_one(query, [now], |row| row.get(0))?)?;
+        let newest = self.connection.query_one(query, [now], |row| row.get(0))?;
         let batch = self.batch()?;
-        batch.set_state(TIME_KEY, &serde_json::to_string(&TrustedTime::new(newest))?)?;
+        batch.trust_time_up_to(newest)?;
         batch.commit()
     }
 
@@ -124,6 +124,12 @@ impl Store {
             SELECT seq FROM (SELECT seq FROM traces WHERE bad = ? ORDER BY seq LIMIT ?) CROSS JOIN records USING (seq)
             WHERE started_ms < ?)";
         Ok(self.connection.execute(delete, [bad.into(), rows, before_ms])? > 0)
+    }
+}
+
+impl Batch<'_> {
+    pub(super) fn trust_time_up_to(&self, ms: i64) -> Result<()> {
+        self.set_state(TIME_KEY, &serde_json::to_string(&TrustedTime::new(Timestamp::from_millisecond(ms)?))?)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Stores on a thread of its own, so that a slow or full disk never holds up a probe.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,7 +14,8 @@ use probe_core::units::Time;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::{Entry, Retention, Store, damage, proven_key};
+use super::damage::{Damaged, is_damage};
+use super::{Entry, FILE, Retention, Store, lock, proven_key, rebuild};
 use crate::clock;
 
 pub enum Task {
@@ -34,6 +37,18 @@ pub struct Health {
     pub bytes: Gauge,
     pub unshipped: Gauge,
     pub lost_unshipped: Counter,
+    pub damage: DamageAlarm,
+}
+
+/// Lets a thread that only reads the history tell the writer, which alone can replace it, that it is damaged.
+#[derive(Clone, Default)]
+pub struct DamageAlarm(Arc<AtomicBool>);
+
+impl DamageAlarm {
+    /// Raises the alarm if this error of a read is damage.
+    pub fn check(&self, error: &anyhow::Error) {
+        self.0.fetch_or(is_damage(error), Ordering::Relaxed);
+    }
 }
 
 pub struct Writer {
@@ -57,6 +72,7 @@ impl Writer {
             started: clock::now(),
             time: None,
             saved: None,
+            lock: None,
             failure: None,
             complained: None,
         };
@@ -100,6 +116,7 @@ struct Worker {
     time: Option<(TrustedTime, Time)>,
     /// When that and the retention were last written to the store.
     saved: Option<Time>,
+    lock: Option<std::fs::File>,
     failure: Option<anyhow::Error>,
     complained: Option<Instant>,
 }
@@ -152,13 +169,20 @@ impl Worker {
     /// Does some work on the store, and again in a new file if the old one turns out to be deleted or damaged.
     fn on_a_sound_file<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
         let result = work(self);
+        let is_damaged =
+            result.as_ref().is_err_and(is_damage) || self.health.damage.0.load(Ordering::Relaxed);
         if let Some(gone) = self.store.take_if(|store| store.is_gone()) {
             tracing::error!(data_dir = %self.folder.display(), "the history was deleted or replaced; opening it anew");
             gone.abandon();
+            // A folder that was deleted took the agent's lock with it.
+            self.lock = self.retention.and_then(|_| lock::take(&self.folder).ok()?).or(self.lock.take());
             self.store = Store::create(&self.folder).ok();
-        } else if let Some(error) = result.as_ref().err().filter(|error| damage::is_damage(error)) {
-            self.store = None;
-            self.store = Some(damage::start_over(&self.folder, error)?);
+        } else if is_damaged || self.store.as_ref().is_some_and(Store::lacks_log) {
+            self.store.take().filter(Store::lacks_log).into_iter().for_each(Store::abandon);
+            let cause = result.err().unwrap_or_else(|| Damaged(self.folder.join(FILE)).into());
+            let rebuilt = rebuild::start_over(&self.folder, &cause);
+            self.health.damage.0.store(false, Ordering::Relaxed);
+            self.store = Some(rebuilt?);
         } else {
             return result;
         }
