@@ -35,6 +35,8 @@ impl Loopback {
             "check",
             &self.url,
             "--json",
+            "--key-env",
+            "OPENAI_API_KEY",
             "--prompt",
             "hi",
             "--ca-file",

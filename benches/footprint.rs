@@ -28,6 +28,7 @@ pub fn run() {
             "https://127.0.0.1",
             "--model",
             "m",
+            "--no-key",
             "--retries",
             "0",
         ]));

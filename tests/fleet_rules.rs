@@ -27,6 +27,7 @@ const INCIDENTS: &[(Incident, &[&str])] = &[
     (|region, _| if region == "eu" { "unreachable" } else { "" }, &["vm a,b,direct"]),
     (|_, target| if target == "a" { "cut" } else { "" }, &["relay a"]),
     (|_, target| if target == "a" { "429" } else { "" }, &["relay a"]),
+    (|region, _| if region == "eu" { "cut" } else { "" }, &["unknown a", "unknown b", "unknown direct"]),
     (|_, _| "503", &["provider a,b,direct"]),
     (|_, target| if target == "direct" { "503" } else { "stall" }, &["provider a,b,direct"]),
     (|_, target| if target == "a" { "cut" } else { "stall" }, &["provider b,direct", "relay a"]),

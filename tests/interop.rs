@@ -12,7 +12,12 @@ fn variable(name: &str) -> String {
 fn probe(rig: &Rig, port: u16, model: &str, api: &str, args: &[&str]) -> Record {
     let url = format!("http://{}:{port}", rig.lab.address.ip());
     let record = rig
-        .run(rig.command(AGENT).args(["check", &url, "--json", "--model", model, "--api", api]).args(args))
+        .run(
+            rig.command(AGENT)
+                .args(["check", &url, "--json", "--model", model, "--api", api])
+                .args(["--key-env", "OPENAI_API_KEY"])
+                .args(args),
+        )
         .record();
     println!("{model} on {api}: {}, {}", record["outcome"], record["explanation"]);
     record

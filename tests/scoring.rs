@@ -99,3 +99,15 @@ fn an_absurd_usage_figure_skips_no_probe() {
     agent.reaches("relay_probes_total", &[], 12.0);
     assert_eq!(agent.metric("relay_skipped_probes_total", &[]), Some(0.0));
 }
+
+#[test]
+fn a_relay_cannot_buy_a_pass_by_emptying_the_budget_when_it_goes_bad() {
+    let rig = Rig::raw(quick(), |request| match (request.number, Answer::to(request)) {
+        (..60, answer) => at_once(&answer),
+        (_, answer) => answer.begin().send(answer.frames[..40].concat()).send(answer.closing_after(10_000)),
+    });
+    let settings = "interval = '100ms'\ndaily_tokens = 200_000\nfirst_token_target = '60s'";
+    let agent = Agent::start(&rig, &config(&rig, "", settings, &["a"]));
+    agent.reaches("relay_skipped_probes_total", &["budget"], 10.0);
+    report(&rig, &[]).0.is("targets.0.verdict", "unknown").has("targets.0.reasons", "emptied the budget");
+}

@@ -27,11 +27,14 @@ groups:
           sum by (region, target) (region_target_evidence:relay_troubled_probes:increase{evidence="network"})
           / (sum by (region, target) (region_target_evidence:relay_troubled_probes:increase) > 0)
 
-      # Every target is bad from here, and at least two of them are fine from elsewhere.
+      # Every target is bad from here, and at least two of them are fine from elsewhere. No VM can cut answers short.
       - record: region:probe_vm_sick:bool
         expr: |
           min by (region) (region_target:relay_bad:bool) == 1
           and count by (region) (region_target:relay_bad:bool and on (target) region_target:relay_bad:bool == 0) >= 2
+          unless sum by (region) (
+            increase(relay_troubled_probes_total{kind="broken",evidence="other"}[5m]) * on (instance, target) group_left (region) relay_target_info
+          ) / sum by (region) (region_target_kind:relay_troubled_probes:increase) >= 0.5
       - record: region_target:relay_bad_from_healthy_vm:bool
         expr: region_target:relay_bad:bool unless on (region) region:probe_vm_sick:bool
       # One region alone cannot tell its own route from a host that is down.

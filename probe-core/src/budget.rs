@@ -1,5 +1,7 @@
 //! A daily token budget, paid out evenly. It knows no midnight, so it cannot run dry before the night peak.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,12 @@ impl Budget {
 
     pub fn sustained_per_day(self) -> f64 {
         self.per_day as f64 - self.capacity()
+    }
+
+    /// How many of the slots to come will be skipped before the bucket holds `tokens` again.
+    pub fn slots_until(self, tokens: u64, interval: Duration, now: Timestamp) -> u32 {
+        let missing = (tokens as f64).min(self.capacity() * NEARLY_FULL) - self.available(now);
+        (missing / self.sustained_per_day() * 86_400.0 / interval.as_secs_f64()) as u32
     }
 
     /// Takes the tokens if they are there.
@@ -89,6 +97,15 @@ mod tests {
     fn a_probe_larger_than_the_bucket_runs_and_is_paid_off() {
         let mut budget = Budget::new(10_000, 0, minute(0));
         assert_eq!((0..1440).filter(|at| budget.reserve(4000, minute(*at))).count(), 3);
+    }
+
+    #[test]
+    fn the_slots_that_a_debt_will_cost_are_known_beforehand() {
+        let mut budget = Budget::new(400_000, 0, minute(0));
+        assert_eq!(budget.slots_until(110, Duration::from_secs(60), minute(0)), 0);
+        budget.settle(0, 60_000, minute(0));
+        let foreseen = budget.slots_until(110, Duration::from_secs(60), minute(0));
+        assert_eq!((foreseen, (1..).take_while(|at| !budget.reserve(110, minute(*at))).count()), (80, 80));
     }
 
     #[test]

@@ -76,6 +76,11 @@ impl Meter {
         percentile(&recent, 50).unwrap_or(self.guess)
     }
 
+    /// The charge above which the next probe is far over the usual.
+    pub fn outlier_above(&self) -> u64 {
+        self.estimate() * OUTLIER_RATIO
+    }
+
     /// The tokens to charge for a probe. A claim far over the usual is held back, and charged if another follows it.
     pub fn charge(&mut self, attempts: impl Iterator<Item = Cost>, completed: bool, now: Timestamp) -> u64 {
         let (claimed, seen) = attempts.fold((0, 0), |sum, cost| (sum.0 + cost.claimed, sum.1 + cost.seen));

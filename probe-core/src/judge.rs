@@ -26,6 +26,8 @@ pub struct Judge<'a> {
     pub attribution: Attribution,
     /// Our own host held the stream up, so its pace says nothing of the relay.
     is_disturbed: bool,
+    /// One of those gaps was as long as a stall.
+    lost_a_stall: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -44,9 +46,11 @@ impl<'a> Judge<'a> {
             })
             .collect();
         let mut attribution = attribute(&pieces, flow);
+        let stalls = attribution.stalls.len();
         let is_disturbed = discount_own_gaps(&mut attribution, &pieces, trace);
+        let lost_a_stall = attribution.stalls.len() < stalls;
         let verdict = Verdict::of(trace, flow.map_or(0, Flow::undelivered));
-        Self { trace, kernel, verdict, attribution, is_disturbed }
+        Self { trace, kernel, verdict, attribution, is_disturbed, lost_a_stall }
     }
 
     pub fn flow(&self) -> Option<&Flow> {
@@ -60,6 +64,9 @@ impl<'a> Judge<'a> {
         let is_ok = trace.head.as_ref().is_some_and(|head| head.is_success());
         let (sdk_raises, sdk_raises_in) = self.sdk_raises();
         let unreadable = matches!(outcome, Outcome::ErrorInStream | Outcome::Malformed | Outcome::NotAStream);
+        let timing = self.timing();
+        let (own_silence, last_silence): (Vec<_>, Vec<_>) =
+            self.last_silence().into_iter().partition(|(_, silence)| trace.host.explains(*silence));
         let mut finding = Finding {
             outcome,
             blame: self.verdict.blame(trace),
@@ -72,7 +79,10 @@ impl<'a> Judge<'a> {
                 cipher: tls.cipher.clone(),
                 certificate_expires: tls.certificate_expires,
             }),
-            timing_ms: self.timing(),
+            untimed: self.lost_a_stall
+                || !own_silence.is_empty()
+                || (has_content && timing.first_token.is_none()),
+            timing_ms: timing,
             tokens: self.tokens(),
             answer: Answer {
                 model: reply.model.clone(),
@@ -83,7 +93,13 @@ impl<'a> Judge<'a> {
             jitter_ms: self.attribution.jitter,
             jitter_source: has_content.then_some(self.attribution.source),
             buffered: self.buffered(),
-            stalls: self.attribution.stalls.iter().copied().chain(self.last_silence()).collect(),
+            stalls: self
+                .attribution
+                .stalls
+                .iter()
+                .copied()
+                .chain(last_silence.iter().map(|(stall, _)| *stall))
+                .collect(),
             tcp: self.tcp(),
             parse_success: is_ok.then_some(!unreadable && sdk_raises != Some(true)),
             sdk_raises,
@@ -235,7 +251,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The gap between the last content and the end, which a client waits for too.
-    fn last_silence(&self) -> Option<Stall> {
+    fn last_silence(&self) -> Option<(Stall, Span)> {
         let cause = match self.verdict {
             Verdict::SilentDrop(_) | Verdict::Stalled(Silence::Undelivered(_)) => Cause::Network,
             Verdict::Stalled(Silence::Pings(_)) => Cause::Generation,
@@ -247,11 +263,7 @@ impl<'a> Judge<'a> {
         let (after_frame, last) = self.trace.reply.content().next_back()?;
         let silence = Span { start: self.at(last.mark), end: self.end() };
         let duration_ms = round_ms(silence.ms());
-        (duration_ms > STALL_MS && !self.trace.host.explains(silence)).then_some(Stall {
-            after_frame,
-            duration_ms,
-            cause,
-        })
+        (duration_ms > STALL_MS).then_some((Stall { after_frame, duration_ms, cause }, silence))
     }
 
     fn peer_close(&self) -> Option<(Time, TcpEnd)> {

@@ -31,6 +31,9 @@ pub struct Record {
     pub prompt_bytes: Option<u64>,
     /// What the target's first token is held against.
     pub first_token_target_ms: Option<f64>,
+    /// How many of the next probes cannot run, because this one's usage was far over the usual and emptied the budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silenced_probes: Option<u32>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.
@@ -70,6 +73,9 @@ pub struct Finding {
     pub quirks: Vec<String>,
     #[serde(default)]
     pub clock: Clock,
+    /// Trouble of our own took the time to the first token, or what would have been a stall.
+    #[serde(default)]
+    pub untimed: bool,
     #[serde(default)]
     pub http: Http,
     pub tls: Option<Tls>,

@@ -203,7 +203,7 @@ impl Job {
         if let Some(otlp) = &agent.otlp {
             otlp.export(&probe, &plan.target);
         }
-        self.with_account(|account| self.settle(account, &probe, &mut sample, reserved));
+        self.with_account(|account| self.settle(account, &mut probe, &mut sample, reserved));
         if !was_proven && probe.record.completed() {
             agent.writer.submit(Task::Proven(plan.target.fingerprint.clone()));
         }
@@ -212,12 +212,16 @@ impl Job {
         agent.writer.submit(Task::Add(Entry::new(&mut probe.record, traces)));
     }
 
-    fn settle(&self, account: &mut Account, probe: &Probe, sample: &mut Sample, reserved: u64) {
-        let (record, now) = (&probe.record, Timestamp::now());
+    fn settle(&self, account: &mut Account, probe: &mut Probe, sample: &mut Sample, reserved: u64) {
+        let (now, outlier_above) = (Timestamp::now(), account.meter.outlier_above());
         let costs = probe.traces.iter().map(|trace| self.cost_model.cost(trace));
-        let spent = account.meter.charge(costs, record.completed(), now);
+        let spent = account.meter.charge(costs, probe.record.completed(), now);
         account.budget.settle(reserved, spent, now);
         account.fit_budget(&self.plan, now);
+        // A relay could buy silence for its bad hours this way, so the record says what the claim will cost.
+        let silenced = account.budget.slots_until(account.meter.estimate(), self.plan.interval, now);
+        probe.record.silenced_probes = (spent > outlier_above && silenced > 0).then_some(silenced);
+        let record = &probe.record;
         if !sample.is_burst {
             account.scores.add(sample);
         }

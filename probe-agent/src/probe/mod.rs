@@ -74,6 +74,7 @@ pub async fn run(target: &Target, kernel: Option<&Arc<Kernel>>, observer: Observ
         price: None,
         prompt_bytes: Some(target.prompt_bytes()),
         first_token_target_ms: None,
+        silenced_probes: None,
         elapsed_ms: traces.last().map(|trace| round_ms(trace.end.mark.read.ms_since(started))),
         last,
         attempts,

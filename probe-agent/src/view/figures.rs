@@ -116,6 +116,13 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
             format!("{probes} failed through our own key, settings or host, as far as we can tell"),
         ));
     }
+    if standing.score.silenced > 0 {
+        let probes = counted(standing.score.silenced, "probe");
+        lines.push((
+            "skipped",
+            format!("{probes}, because usage figures far over the usual emptied the budget"),
+        ));
+    }
     lines.extend(standing.score.failures.iter().map(|failures| {
         let blame = failures.blame.map_or("unknown", Into::into);
         let aside =

@@ -64,7 +64,7 @@ impl Dialect for Chat {
             thoughts.into_iter().find(|thought| !text(thought).is_empty()).unwrap_or(&Value::Null),
         );
         output.text(&delta["content"]);
-        output.text(&delta["refusal"]);
+        output.refusal(&delta["refusal"]);
         for part in items(&delta["content"]) {
             output.text(&part["text"]);
             items(&part["thinking"]).iter().for_each(|thought| output.reasoning(&thought["text"]));

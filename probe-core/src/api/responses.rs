@@ -33,7 +33,8 @@ impl Dialect for Responses {
         let index = event["output_index"].as_u64();
         output.model(&response["model"]);
         match event["type"].as_str().and_then(|name| name.strip_prefix("response.")).unwrap_or("") {
-            "output_text.delta" | "refusal.delta" => output.text(&event["delta"]),
+            "output_text.delta" => output.text(&event["delta"]),
+            "refusal.delta" => output.refusal(&event["delta"]),
             "reasoning_text.delta" | "reasoning_summary_text.delta" => output.reasoning(&event["delta"]),
             "function_call_arguments.delta" | "mcp_call_arguments.delta" => {
                 output.tool(CallDelta { index, arguments: text(&event["delta"]), ..CallDelta::default() });

@@ -77,11 +77,6 @@ impl Count {
         )
     }
 
-    /// Of an answer that is only tool calls.
-    pub(super) fn grade_tool_call(self) -> Grade {
-        if self.offers_tools { Grade::Unchecked } else { Grade::Wrong }
-    }
-
     fn last(self) -> u32 {
         self.first + LENGTH - 1
     }
@@ -158,9 +153,19 @@ fn repeats(text: &str, asked: &[Number], list: &[Number], missing: u32) -> bool 
     let has_run_twice = steps.any(|pair| !seen.insert(pair[0].value));
     // Words may name the first or last number beside the list, but not with the list's own separator.
     let is_stutter = |pair: &[Number]| {
-        pair[0].value == pair[1].value && (between(pair).is_empty() || between(pair) == between(list))
+        let has_no_words =
+            || !text[..pair[1].start].contains(|c: char| c.is_alphabetic() || ":：-–".contains(c));
+        let is_miswritten =
+            |step: i32| list.iter().all(|number| number.value != pair[0].value.wrapping_add_signed(step));
+        let may_be_a_slip =
+            missing > 0 && pair[0].start >= list[0].start && (is_miswritten(1) || is_miswritten(-1));
+        pair[0].value == pair[1].value
+            && !may_be_a_slip
+            && (between(pair).is_empty() || between(pair) == between(list) || has_no_words())
     };
-    doubles > missing as usize || has_run_twice || (missing == 0 && asked.windows(2).any(is_stutter))
+    // With this much around the list, it is searched no further.
+    let is_littered = asked.len() > MOST_NUMBERS;
+    is_littered || doubles > missing as usize || has_run_twice || asked.windows(2).any(is_stutter)
 }
 
 /// Whether a run stands in the wrong place. One number that does is a slip.
@@ -183,6 +188,8 @@ fn numbers(text: &str) -> impl Iterator<Item = Number> {
 const LENGTH: u32 = 40;
 /// Numbers that a model may get wrong in an answer that still counts as whole.
 const SLIPS: u32 = 2;
+/// The list, and words that quote its ends a good many times.
+const MOST_NUMBERS: usize = 2 * LENGTH as usize;
 
 #[cfg(test)]
 mod tests {
@@ -263,7 +270,14 @@ mod tests {
                 }
             }
         }
-        assert_eq!(grade(&format!("200{}", list(200..240, " "))), Grade::Jumbled);
+        for first_try in ["200", "200\n\n", "200 20 ", "200 20"] {
+            assert_eq!(
+                grade(&format!("{first_try}{}", list(200..240, " "))),
+                Grade::Jumbled,
+                "{first_try:?}"
+            );
+        }
+        assert_eq!(grade(&format!("200 {}", list(200..240, " ").replace("217 ", ""))), Grade::Jumbled);
         assert_eq!(grade(&format!("Starting at 200: {}", list(200..240, " "))), Grade::Whole);
     }
 

@@ -106,6 +106,7 @@ impl Topics {
             r"|invalid (bearer|access|authentication|proxy server)\b|^invalid token( \(|$)",
             r"|(api[ _-]?key|token|credentials?)(: [!-~]+)?[ _](is |has |was )?(invalid|not valid|expired|revoked|disabled)",
             r"|^user not found|no auth credentials|missing authentication|provide an api key|api-key header is required",
+            r"|^key limit exceeded|your api key was reported as leaked",
             r"|insufficient[ _](account[ _])?(quota|balance|credits?|funds)|balance is too low|(?u:(余额|额度)不足)"
         ));
         let customer = pattern!(
@@ -119,8 +120,10 @@ impl Topics {
         Self {
             account: account.is_match(words),
             customer: customer.is_match(words),
-            further_on: pattern!(r"(?i-u)upstream|channel|provider|\wException - |(?u:渠道|上游)")
-                .is_match(words),
+            further_on: pattern!(
+                r"(?i-u)upstream|channel|provider(\b|_|error)|\wException - |(?u:渠道|上游)"
+            )
+            .is_match(words),
             no_channel: no_channel.is_match(words),
             rate_limit: pattern!(
                 r"(?i-u)rate[ _-]?limit|too many requests|quota|resource[ _]exhausted|(?u:限流)"

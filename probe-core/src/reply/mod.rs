@@ -9,6 +9,7 @@ mod output;
 mod reader;
 mod sdk;
 pub mod sse;
+mod thinking;
 
 use serde::{Deserialize, Serialize};
 

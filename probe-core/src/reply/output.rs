@@ -4,14 +4,15 @@ use serde_json::Value;
 
 use super::calls::{CallDelta, Calls};
 use super::complaint::{self, Place};
+use super::thinking::TaggedText;
 use super::{Finish, FinishKind, Oddity, Usage};
-use crate::pattern;
 use crate::record::FrameKind;
+use crate::text::is_invisible;
 
 /// Its strings are raw. Each method ignores a value that is absent, empty or of another type.
 #[derive(Default)]
 pub struct Output {
-    pub(super) text: String,
+    pub(super) text: TaggedText,
     pub(super) reasoning_bytes: u64,
     pub(super) usage: Usage,
     pub(super) model: Option<String>,
@@ -24,9 +25,9 @@ pub struct Output {
     /// What the current event turned out to be.
     pub(super) kind: Option<FrameKind>,
     lacks_text: bool,
-    /// The end of the last `</think>`. Some chat templates supply the opening tag themselves.
-    visible_from: usize,
-    is_thinking: bool,
+    pub(super) refused: bool,
+    /// The current event has a letter or digit of the visible text, or a part of a tool call.
+    pub(super) has_substance: bool,
     /// The latest output was only white space.
     was_blank: bool,
 }
@@ -37,19 +38,18 @@ impl Output {
             self.odd(Oddity::NumberAsText);
             self.text(&number.to_string().into());
         } else if let Some(text) = filled(value) {
-            // A tag can be split between deltas.
-            let from = self.text.floor_char_boundary(self.text.len().saturating_sub(LONGEST_TAG));
-            self.text.push_str(text);
-            if let Some(tag) = pattern!("</think(ing)?>").find_at(&self.text, from.max(self.visible_from)) {
-                (self.visible_from, self.is_thinking) = (tag.end(), false);
-            } else if self.visible_from == 0 && !self.has_visible_text && !text.trim().is_empty() {
-                self.is_thinking = self.is_thinking || self.text.trim_start().starts_with("<think");
-            }
-            let new = &self.text[self.visible_from.max(self.text.len() - text.len())..];
-            let is_visible = !self.is_thinking && !new.is_empty();
-            self.has_visible_text |= is_visible && !new.trim().is_empty();
+            let seen = self.text.push(text);
+            let is_visible = !seen.is_empty();
+            self.has_visible_text |= !seen.trim().is_empty();
+            self.has_substance |= seen.contains(|c: char| c.is_alphanumeric() && !is_invisible(c));
             self.found_words(text, if is_visible { FrameKind::Text } else { FrameKind::Reasoning });
         }
+    }
+
+    /// Text that an SDK gives apart from the answer.
+    pub fn refusal(&mut self, value: &Value) {
+        self.refused |= filled(value).is_some();
+        self.text(value);
     }
 
     pub fn reasoning(&mut self, value: &Value) {
@@ -62,7 +62,7 @@ impl Output {
     pub fn tool(&mut self, delta: CallDelta) {
         self.calls.add(delta);
         if delta.bytes() > 0 {
-            self.was_blank = false;
+            (self.was_blank, self.has_substance) = (false, true);
             self.found(FrameKind::Tool);
         }
     }
@@ -80,18 +80,18 @@ impl Output {
 
     /// The event that opens an answer.
     pub fn opening(&mut self) {
-        if !self.text.is_empty() || self.has_called() {
+        if !self.text.all.is_empty() || self.has_called() {
             self.odd(Oddity::Reopened);
         }
     }
 
     /// The whole text, as a final event repeats it.
     pub fn restated(&mut self, whole: &str) {
-        if self.text.is_empty() && !whole.is_empty() {
+        if self.text.all.is_empty() && !whole.is_empty() {
             self.odd(Oddity::OnlyRestated);
             self.text(&whole.into());
         }
-        self.lacks_text = whole.trim().len() > self.text.trim().len();
+        self.lacks_text = whole.trim().len() > self.text.all.trim().len();
     }
 
     pub fn model(&mut self, value: &Value) {
@@ -148,12 +148,7 @@ impl Output {
     }
 
     pub(super) fn answer_bytes(&self) -> usize {
-        self.text.len() + self.calls.bytes
-    }
-
-    /// The text, less the reasoning that some models put before it in `<think>` tags.
-    pub(super) fn visible_text(&self) -> &str {
-        if self.is_thinking { "" } else { &self.text[self.visible_from..] }
+        self.text.all.len() + self.calls.bytes
     }
 
     /// Whether the events themselves show that part of the answer is missing.
@@ -163,7 +158,7 @@ impl Output {
 
     /// White space after white space is no progress: a relay could drip it to hide a stall.
     fn found_words(&mut self, words: &str, kind: FrameKind) {
-        let is_blank = words.chars().all(|c| c.is_whitespace() || crate::text::is_invisible(c));
+        let is_blank = words.chars().all(|c| c.is_whitespace() || c.is_control() || is_invisible(c));
         let is_padding = std::mem::replace(&mut self.was_blank, is_blank) && is_blank;
         self.found(if is_padding { FrameKind::Keepalive } else { kind });
     }
@@ -209,5 +204,3 @@ fn finish_kind(reason: &str) -> Option<FinishKind> {
         _ => FinishKind::Stop,
     })
 }
-
-const LONGEST_TAG: usize = "</thinking>".len();

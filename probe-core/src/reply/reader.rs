@@ -14,6 +14,7 @@ use crate::limits::{self, Limit};
 use crate::pattern;
 use crate::record::FrameKind;
 use crate::text::{Scrubber, strip_tags};
+use crate::timing::STALL_MS;
 use crate::trace::Mark;
 
 pub struct Reader<'a> {
@@ -30,6 +31,7 @@ impl<'a> Reader<'a> {
             output: Output::default(),
             helper: Helper::of(api),
             strays: String::new(),
+            substantial: Vec::new(),
             saw_json_event: false,
             past_limit: None,
             mark: Mark::default(),
@@ -85,6 +87,8 @@ struct State<'a> {
     helper: Helper,
     /// The lines that are no SSE fields.
     strays: String,
+    /// The frames that carry a letter or digit of the answer.
+    substantial: Vec<usize>,
     saw_json_event: bool,
     past_limit: Option<Limit>,
     mark: Mark,
@@ -144,8 +148,8 @@ impl State<'_> {
                 self.saw_json_event = true;
                 self.output.error_in(json);
                 self.dialect.read(json, &mut self.output);
-                if sdk == Sdk::Anthropic && !sdk.yields(event) && !is_ping {
-                    self.skipped_by_sdk();
+                if sdk == Sdk::Anthropic && !sdk.yields(event) {
+                    self.skipped_by_sdk(is_ping);
                 }
                 if is_ping || json["type"] == "ping" || json["type"] == "keepalive" {
                     fallback = FrameKind::Keepalive;
@@ -191,11 +195,13 @@ impl State<'_> {
         }
     }
 
-    /// Anthropic's SDK passes over an event with no name. That is harmless unless the event held output.
-    fn skipped_by_sdk(&mut self) {
-        self.odd(Oddity::UnnamedEvents);
+    /// Anthropic's SDK passes over a ping, and an event with no name. That is harmless unless it held output.
+    fn skipped_by_sdk(&mut self, is_ping: bool) {
+        if !is_ping {
+            self.odd(Oddity::UnnamedEvents);
+        }
         if self.output.kind.is_some_and(FrameKind::is_content) {
-            let reason = "its output has no “event:” lines, so the official SDK yields none of it";
+            let reason = "its output lacks its own “event:” lines, so the official SDK yields none of it";
             self.reply.broken.get_or_insert_with(|| reason.into());
         }
     }
@@ -243,7 +249,8 @@ impl State<'_> {
     }
 
     fn frame(&mut self, fallback: FrameKind, bytes: usize) {
-        let kind = self.output.kind.take().unwrap_or(fallback);
+        let (kind, has_substance) =
+            (self.output.kind.take().unwrap_or(fallback), std::mem::take(&mut self.output.has_substance));
         if self.reply.frames.len() == limits::FRAMES {
             self.past_limit = Some(Limit::Frames);
         } else if self.output.answer_bytes() > limits::ANSWER_BYTES {
@@ -252,6 +259,11 @@ impl State<'_> {
             if self.reply.first_text.is_none() && self.output.has_visible_text {
                 self.reply.first_text = Some(self.mark);
             }
+            // What looked like text can turn out to have been the start of a tag, or reasoning before one.
+            if self.output.text.visible().is_empty() {
+                self.substantial.clear();
+            }
+            self.substantial.extend(has_substance.then_some(self.reply.frames.len()));
             self.reply.frames.push(Frame { kind, bytes: bytes as u32, mark: self.mark });
         }
     }
@@ -275,6 +287,7 @@ impl State<'_> {
         }
         // Lines of a page can look like SSE by chance.
         self.reply.frames.clear();
+        self.substantial.clear();
         self.reply.first_text = None;
         self.reply.broken.take_if(|_| self.past_limit.is_none());
         self.reply.document = Some(document);
@@ -282,11 +295,12 @@ impl State<'_> {
 
     fn into_reply(mut self, expectation: &Expectation) -> Reply {
         self.inspect_ending();
-        let (text, calls) = (self.output.visible_text(), &self.output.calls);
+        let (text, calls) = (self.output.text.visible(), &self.output.calls);
         let has_text = !text.trim().is_empty();
         let grade = match expectation {
             _ if self.output.is_incomplete() => Grade::Incomplete,
-            Expectation::Count(count) if !has_text && !calls.is_empty() => count.grade_tool_call(),
+            Expectation::Count(count) if count.offers_tools && !calls.is_empty() => Grade::Unchecked,
+            Expectation::Count(_) if self.output.refused || (!has_text && !calls.is_empty()) => Grade::Wrong,
             Expectation::Pattern(pattern) if calls.match_any(pattern) => Grade::Whole,
             _ => expectation.grade(text),
         };
@@ -294,7 +308,10 @@ impl State<'_> {
         let wanted = matches!(expectation, Expectation::Pattern(_)) && grade.is_whole();
         let in_answer = if wanted { None } else { complaint::in_answer(text, counting) };
         let is_blank = !has_text && calls.is_empty();
-        let think_bytes = (self.output.text.len() - text.len()) as u64;
+        let think_bytes = (self.output.text.all.len() - text.len()) as u64;
+        if counting {
+            self.unmask_stalls();
+        }
 
         let Self { output, scrubber, reply, .. } = self;
         let name = |name: &str| scrubber.clean(name, NAME_CHARS);
@@ -308,12 +325,27 @@ impl State<'_> {
             usage: output.usage,
             model: output.model.as_deref().map(name),
             grade,
-            tail: scrubber.clean_tail(&output.text, QUOTE_CHARS),
+            tail: scrubber.clean_tail(&output.text.all, QUOTE_CHARS),
             answer_bytes: if is_blank { 0 } else { output.answer_bytes().max(1) as u64 },
             reasoning_bytes: output.reasoning_bytes,
             think_bytes,
             oddities: output.oddities,
             ..reply
+        }
+    }
+
+    /// A count goes on only by its numbers. Where nothing but punctuation or reasoning came for as long as a stall, that was
+    /// dripped to fill it, and is no content.
+    fn unmask_stalls(&mut self) {
+        let frames = &mut self.reply.frames;
+        let ends = self.substantial.iter().copied().skip(1).chain([frames.len()]);
+        for (start, end) in self.substantial.iter().copied().zip(ends) {
+            let until = frames[end.min(frames.len() - 1)].mark.read;
+            if until.ms_since(frames[start].mark.read) > STALL_MS {
+                // A healthy stream has one separator between two numbers.
+                let between = frames[start + 1..end].iter_mut().filter(|frame| frame.kind.is_content());
+                between.skip(1).for_each(|frame| frame.kind = FrameKind::Keepalive);
+            }
         }
     }
 

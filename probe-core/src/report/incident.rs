@@ -7,7 +7,7 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::series::{Row, Samples, Series, timestamp};
-use crate::record::Blame;
+use crate::record::{Blame, Outcome};
 use crate::score::{Counting, Trouble};
 use crate::stats::median;
 
@@ -130,7 +130,12 @@ pub(super) fn exclude_sick_vms(samples: &mut Samples, incidents: &[Incident]) {
                 ..rows.partition_point(|row| row.time() <= incident.end);
             for row in &mut rows[during] {
                 if incident.regions.contains(&samples.regions[usize::from(row.region)]) {
-                    row.sample.counting = Counting::SickVm;
+                    row.sample.counting = match row.outcome {
+                        _ if row.is_spoilt_answer() => row.counting,
+                        // A firewall may refuse the VM's address, but that is only the relay's word.
+                        Outcome::HttpError | Outcome::NotAStream => Counting::Excused,
+                        _ => Counting::SickVm,
+                    };
                 }
             }
         }
@@ -204,7 +209,7 @@ impl<'a> Fleet<'a> {
 
     fn scope(&self, track: &Track, row: &Row, shows_network: bool) -> Scope {
         let at = row.at_ms;
-        if self.is_sick(track.region, at) {
+        if self.is_sick(track.region, at) && !row.is_spoilt_answer() {
             return Scope::Vm;
         }
         let series = &self.samples.series[track.series];

@@ -3,6 +3,7 @@
 //! A record becomes a [`Sample`]. [`Refusals`] decides which refusals of our key to believe. A [`Score`] sums samples up
 //! and holds them against [`Goals`]; [`Rolling`] keeps the success rate of a running agent's last day.
 
+mod doubt;
 mod goals;
 mod refusals;
 mod rolling;
@@ -20,7 +21,7 @@ pub use self::sample::{Counting, Fields, Sample, Trouble};
 pub use self::statistics::{Latency, Rate, Slice};
 use crate::record::{Blame, Outcome};
 use crate::stats::{median, wilson};
-use crate::units::{counted, round_ms};
+use crate::units::round_ms;
 
 /// How one target did.
 #[derive(Debug, Serialize)]
@@ -34,7 +35,9 @@ pub struct Score {
     pub excluded: u64,
     /// Probes that failed through our own key, settings or host.
     pub excused: u64,
-    /// The verdict would be `fail` if the excused probes were counted.
+    /// Probes that never ran, because usage figures far over the usual had emptied the budget.
+    pub silenced: u64,
+    /// The verdict would be `fail` if the excused, silenced and untimed probes had all been bad.
     pub rests_on_excuses: bool,
     pub tokens_per_second: Option<f64>,
     pub parse_success: Rate,
@@ -49,7 +52,7 @@ pub struct Score {
     pub jitter_ms: BTreeMap<&'static str, Option<f64>>,
     /// Of first tries, the most common first. Excluded probes are here too.
     pub failures: Vec<Failures>,
-    /// The Wilson lower bound with `config` failures counted. Most of those rest on the relay's word, and its word must
+    /// The Wilson lower bound with `config` failures and silenced probes counted. Most of those rest on the relay's word, and its word must
     /// not raise its rank.
     #[serde(skip)]
     pub rank_bound: Option<f64>,
@@ -66,22 +69,18 @@ pub struct Failures {
 
 impl Score {
     pub fn new(samples: &[&Sample], goals: Goals) -> Self {
-        let those = |wanted: fn(Counting) -> bool| -> Vec<&Sample> {
-            samples.iter().copied().filter(|sample| wanted(sample.counting)).collect()
-        };
-        let (scored, excused) = (those(|how| how == Counting::Scored), those(|how| how == Counting::Excused));
-        let figures = goals::Figures::of(&scored);
+        let scored: Vec<&Sample> = samples.iter().copied().filter(|sample| sample.is_scored()).collect();
+        let (figures, doubts) = (goals::Figures::of(&scored), doubt::Doubts::of(samples));
         let (mut verdict, mut reasons) = goals.judge(&figures);
-        let rests_on_excuses = verdict != Judgement::Fail
-            && !excused.is_empty()
-            && goals.judge(&goals::Figures::of(&those(|how| how != Counting::SickVm))).0 == Judgement::Fail;
-        if rests_on_excuses {
-            let excused = counted(excused.len(), "excused probe");
+        let fails_at_worst = || {
+            let at_worst = doubts.at_worst(samples);
+            goals.judge(&goals::Figures::of(&at_worst.iter().collect::<Vec<_>>())).0 == Judgement::Fail
+        };
+        let doubt = doubts.reason().filter(|_| verdict != Judgement::Fail && fails_at_worst());
+        let rests_on_excuses = doubt.is_some();
+        if let Some(reason) = doubt {
             verdict = Judgement::Unknown;
-            reasons.insert(
-                0,
-                format!("counting its {excused} would fail it; check our key, balance, settings and host"),
-            );
+            reasons.insert(0, reason);
         }
 
         let rate =
@@ -90,7 +89,10 @@ impl Score {
             median(scored.iter().map(|sample| f64::from(pick(sample))).filter(|v| !v.is_nan())).map(round_ms)
         };
         let parts = ["total", "network", "buffer", "generation", "local"].into_iter().enumerate();
-        let on_its_word = excused.iter().filter(|sample| sample.blame == Some(Blame::Config)).count() as u64;
+        let is_on_its_word = |sample: &&&Sample| {
+            sample.counting == Counting::Excused && sample.blame != Some(Blame::ProbeHost)
+        };
+        let on_its_word = samples.iter().filter(is_on_its_word).count() as u64 + doubts.silenced;
         let goals::Figures { overall, interruptions, stalls, sdk_errors } = figures;
         Self {
             verdict,
@@ -98,7 +100,8 @@ impl Score {
             first_token_target_ms: goals.first_token_ms,
             overall,
             excluded: (samples.len() - scored.len()) as u64,
-            excused: excused.len() as u64,
+            excused: doubts.excused,
+            silenced: doubts.silenced,
             rests_on_excuses,
             tokens_per_second: middle(&|sample| sample.per_second),
             parse_success: rate(|sample| sample.parsed),

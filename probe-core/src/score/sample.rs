@@ -27,6 +27,9 @@ pub struct Sample {
     pub outcome: Outcome,
     pub blame: Option<Blame>,
     pub counting: Counting,
+    /// As in the record.
+    pub silenced: u32,
+    pub is_untimed: bool,
     pub is_burst: bool,
     pub completed_at_last: bool,
     /// Set if the first try failed, or the stream stalled.
@@ -89,6 +92,12 @@ impl Sample {
         self.trouble.is_some() || self.breaks_sdk == Some(true) || self.first_token > slow_ms
     }
 
+    /// Whether the relay began an answer and spoilt it, which no trouble on our host or path can do.
+    pub fn is_spoilt_answer(&self) -> bool {
+        let is_broken = self.trouble == Some(Trouble::Broken) && !self.shows_network;
+        is_broken || matches!(self.outcome, Outcome::Empty | Outcome::ErrorInStream)
+    }
+
     pub fn time(&self) -> Timestamp {
         Timestamp::from_millisecond(self.at_ms).unwrap_or_default()
     }
@@ -119,6 +128,9 @@ pub struct Fields<'a> {
     pub price: Option<Price>,
     pub prompt_bytes: Option<u64>,
     pub first_token_target_ms: Option<f64>,
+    silenced_probes: Option<u32>,
+    #[serde(default)]
+    untimed: bool,
     outcome: Outcome,
     blame: Option<Blame>,
     #[serde(default)]
@@ -194,6 +206,8 @@ impl<'a> Fields<'a> {
             price: record.price,
             prompt_bytes: record.prompt_bytes,
             first_token_target_ms: record.first_token_target_ms,
+            silenced_probes: record.silenced_probes,
+            untimed: last.untimed,
             outcome: last.outcome,
             blame: last.blame,
             http: Http { status: last.http.status },
@@ -238,6 +252,8 @@ impl<'a> Fields<'a> {
             outcome,
             blame,
             counting: if blame.is_some_and(Blame::is_ours) { Counting::Excused } else { Counting::Scored },
+            silenced: self.silenced_probes.unwrap_or(0),
+            is_untimed: self.untimed,
             is_burst: self.traffic == Traffic::Burst,
             completed_at_last,
             trouble: self.trouble(outcome, first.and_then(|first| first.http.status).or(self.http.status)),

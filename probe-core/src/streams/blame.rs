@@ -20,6 +20,8 @@ fn an_error_is_ours_only_if_it_faults_our_account_and_points_no_further() {
         (401, "Missing Authentication header", "", "config"),
         (401, "Provider returned error: User not found.", "", "account_pool"),
         (429, "You exceeded your current quota", "insufficient_quota", "config"),
+        (402, "You have exceeded your monthly included credits for Inference Providers.", "", "config"),
+        (403, "Key limit exceeded", "", "config"),
         (402, "Payment required", "", "config"),
         (402, "Provider returned error", "", "account_pool"),
     ] {

@@ -40,6 +40,17 @@ fn anthropic_events_with_no_names_are_malformed() {
 }
 
 #[test]
+fn a_list_that_the_sdk_does_not_give_as_text_is_no_answer() {
+    let (anthropic, chat) = (asked(Api::Anthropic), asked(Api::OpenaiChat));
+    for (own, other) in
+        [("event: content_block_delta", "event: ping"), ("\"type\":\"text_delta\"", "\"x\":1")]
+    {
+        assert_verdict!(anthropic.judge(&whole(&anthropic).replace(own, other)), "malformed middleware");
+    }
+    assert_verdict!(chat.judge(&whole(&chat).replace("\"content\"", "\"refusal\"")), "wrong_answer unknown");
+}
+
+#[test]
 fn an_order_that_the_streaming_helper_cannot_read_is_malformed() {
     for (api, event) in [
         (Api::Anthropic, "message_start"),

@@ -31,7 +31,7 @@ fn a_gap_while_the_agent_was_stopped_is_no_stall_and_no_jitter() {
     assert_verdict!(finding, "completed");
     assert_eq!((finding.stalls.len(), finding.jitter_source), (0, Some(Cause::Unknown)));
     assert_eq!([finding.jitter_ms.total, finding.tokens.per_second, finding.timing_ms.total], [None; 3]);
-    assert_eq!(finding.timing_ms.first_token, Some(100.0));
+    assert_eq!((finding.timing_ms.first_token, finding.untimed), (Some(100.0), true));
     assert!(finding.quirks[0].contains("the agent did not run for 20"), "{:?}", finding.quirks);
 }
 
@@ -46,7 +46,7 @@ fn a_short_pause_of_ours_does_not_hide_a_long_stall() {
 fn a_first_token_that_waited_for_us_has_no_time() {
     let mut trace = with_gap(9000.0, 0.0);
     trace.host.pauses = vec![span(50.0, 9002.0)];
-    assert_eq!(judge(&trace).timing_ms.first_token, None);
+    assert_eq!((judge(&trace).timing_ms.first_token, judge(&trace).untimed), (None, true));
     trace.host.pauses = vec![span(50.0, 2000.0)];
     assert_eq!(judge(&trace).timing_ms.first_token, Some(9000.0));
 }

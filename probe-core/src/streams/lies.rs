@@ -124,6 +124,61 @@ fn white_space_dripped_through_a_freeze_does_not_hide_it() {
 }
 
 #[test]
+fn punctuation_or_reasoning_dripped_through_a_freeze_in_the_count_does_not_hide_it() {
+    let asked = asked(Api::OpenaiChat);
+    let answer = asked.answer(numbers(200..240));
+    let thought = answer.chunk(json!({"reasoning": "hm"}), Value::Null);
+    for (drip, cut) in
+        [(answer.token("."), 20), (answer.token("\u{fe0f}"), 20), (thought.clone(), 20), (thought, 40)]
+    {
+        let mut pieces = vec![(100.0, answer.opening.clone() + &answer.frames[..cut].concat())];
+        pieces.extend((1..10).map(|n| (f64::from(n) * 500.0, drip.clone())));
+        pieces.push((5000.0, answer.frames[cut..].concat() + &answer.closing()));
+        assert_eq!(judge(&asked.timed(&pieces)).stalls[0].duration_ms, 4500.0, "{drip}");
+    }
+}
+
+#[test]
+fn reasoning_in_tags_is_no_part_of_the_answer_and_hides_no_splice() {
+    for asked in all_apis() {
+        let text = |pieces: &[&[String]]| asked.judge(&asked.stream(pieces.concat(), claim("stop", 99)));
+        let (start, whole) = (numbers(200..220), numbers(200..240));
+        for tags in [
+            "<think> </think>",
+            "<reasoning> </reasoning>",
+            "<thought> </thought>",
+            "[THINK] [/THINK]",
+            "◁think▷ ◁/think▷",
+        ] {
+            let (open, close) = tags.split_once(' ').unwrap();
+            let thought: Vec<String> =
+                format!("{open}I need 200 201 202 and so on.{close}").chars().map(String::from).collect();
+            assert_verdict!(text(&[&thought, &whole]), "completed");
+            assert_verdict!(text(&[&thought, &thought, &whole]), "completed");
+            assert_verdict!(text(&[&thought[open.chars().count()..], &whole]), "completed");
+            assert_verdict!(text(&[&thought, &start, &thought, &whole]), "wrong_answer unknown");
+            assert_verdict!(text(&[&start, &thought, &whole]), "wrong_answer unknown");
+        }
+    }
+}
+
+#[test]
+fn steady_reasoning_before_the_count_is_no_stall() {
+    let asked = asked(Api::OpenaiChat);
+    let answer = asked.answer(
+        [vec!["<th".into(), "ink>".into()], filler("so ", 30), vec!["</think>".into()], numbers(200..240)]
+            .concat(),
+    );
+    let pieces: Vec<_> = (0..)
+        .map(|n| f64::from(n) * 100.0)
+        .zip(answer.frames.iter().cloned().chain([answer.closing()]))
+        .collect();
+    let finding = judge(&asked.timed(&pieces));
+    assert_verdict!(finding, "completed");
+    assert_eq!(finding.stalls, []);
+}
+
+#[test]
 fn a_freeze_before_the_end_marker_is_a_stall() {
     for asked in all_apis() {
         let answer = asked.answer(numbers(200..240));

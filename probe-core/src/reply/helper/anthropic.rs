@@ -91,6 +91,7 @@ impl Message {
             (Some("thinking_delta"), Block::Thinking { is_open }) => {
                 need(is_open && delta["thinking"].is_string(), no_string)
             }
+            (None, _) if delta["text"].is_string() => Err(Loss("a text delta has no type")),
             _ => need(delta.is_object(), Field("content_block_delta has no delta")),
         }
     }

@@ -97,6 +97,36 @@ fn excuses_do_not_raise_a_rank() {
 }
 
 #[test]
+fn probes_that_were_skipped_for_its_usage_or_lost_their_times_withhold_a_pass() {
+    let verdict = |every: i64, more: Value| {
+        let records = (1..=200).map(|n| probe("a", n, if n % every == 0 { more.clone() } else { json!({}) }));
+        report(records).targets[0].score.verdict
+    };
+    let untimed = json!({"untimed": true, "timing_ms": {"first_token": null}});
+    assert_eq!([verdict(5, untimed.clone()), verdict(50, untimed)], [Judgement::Unknown, Judgement::Pass]);
+    let silenced = [74, 3].map(|probes| verdict(200, json!({"silenced_probes": probes})));
+    assert_eq!(silenced, [Judgement::Unknown, Judgement::Pass]);
+}
+
+#[test]
+fn a_sick_vm_excuses_no_cut_answer() {
+    let verdicts = |outcome: &str, blame: &str| {
+        let places = ["a", "b"].into_iter().flat_map(|target| ["hk", "us"].map(|region| (target, region)));
+        let records = places.flat_map(|(target, region)| {
+            (0..100).map(move |n| {
+                let mut more = if region == "hk" && n < 40 { failed(outcome, blame) } else { json!({}) };
+                more["region"] = region.into();
+                probe(target, n, more)
+            })
+        });
+        report(records).targets[0].score.verdict
+    };
+    assert_eq!(verdicts("connect_error", "network"), Judgement::Pass);
+    assert_eq!(verdicts("http_error", "gateway"), Judgement::Unknown);
+    assert_eq!(verdicts("truncated", "middleware"), Judgement::Fail);
+}
+
+#[test]
 fn stalls_fail_a_relay_that_completes_everything() {
     let stalling = |every: i64| {
         let stall = json!({"stalls": [{"after_frame": 9, "duration_ms": 5000.0, "cause": "generation"}]});

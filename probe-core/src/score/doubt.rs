@@ -1,0 +1,63 @@
+//! What a score does not show, and whether a pass would survive it.
+//!
+//! Each of these has an innocent cause, and each is also a way for a relay to hide its bad minutes.
+
+use super::{Counting, Sample};
+use crate::record::Outcome;
+use crate::units::counted;
+
+/// The probes that a score leaves out, wholly or in part.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    pub excused: u64,
+    /// Never run, because the relay's usage figures had emptied the budget.
+    pub silenced: u64,
+    /// Their stall or first token fell into trouble of our own.
+    pub untimed: u64,
+}
+
+impl Doubts {
+    pub fn of(samples: &[&Sample]) -> Self {
+        samples.iter().fold(Self::default(), |sum, sample| Self {
+            excused: sum.excused + u64::from(sample.counting == Counting::Excused),
+            silenced: sum.silenced + u64::from(sample.silenced),
+            untimed: sum.untimed + u64::from(sample.is_untimed && sample.is_scored()),
+        })
+    }
+
+    /// Why the verdict is `unknown`, if these decide it. `None` if there are none.
+    pub fn reason(self) -> Option<String> {
+        let kinds = [
+            (self.excused, "excused probe", "(check our key, balance, settings and host)"),
+            (
+                self.silenced,
+                "skipped probe",
+                "(its usage figures emptied the budget: check them, or raise daily_tokens)",
+            ),
+            (self.untimed, "untimed probe", "(the agent was held up)"),
+        ];
+        let kinds = kinds.iter().filter(|(count, ..)| *count > 0);
+        let kinds: Vec<String> =
+            kinds.map(|(count, noun, hint)| format!("{} {hint}", counted(*count, noun))).collect();
+        (!kinds.is_empty()).then(|| format!("it would fail if these had been bad: {}", kinds.join("; ")))
+    }
+
+    /// The samples as they would be if every doubt went against the relay.
+    pub fn at_worst(self, samples: &[&Sample]) -> Vec<Sample> {
+        let worst = |sample: &&Sample| match sample.is_untimed {
+            true => Sample {
+                first_token: sample.first_token.min(f64::INFINITY),
+                stalled: Some(true),
+                ..(*sample).clone()
+            },
+            false => (*sample).clone(),
+        };
+        let mut all: Vec<Sample> =
+            samples.iter().filter(|sample| sample.counting != Counting::SickVm).map(worst).collect();
+        // As many failures as there are probes fail any goal, so more would only take memory.
+        let unseen = all.first().map(|first| Sample { outcome: Outcome::TimedOut, ..first.clone() });
+        let count = (self.silenced as usize).min(all.len());
+        all.extend(unseen.into_iter().flat_map(|unseen| std::iter::repeat_n(unseen, count)));
+        all
+    }
+}
