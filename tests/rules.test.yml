@@ -19,7 +19,10 @@ tests:
         alertname: RelayFirstTokenSlow
         exp_alerts:
           - exp_labels: { instance: vm, target: slow, severity: warning }
-            exp_annotations: { summary: P95 first token of slow is over its target, probes: "http://vm/probes" }
+            exp_annotations:
+              summary: P95 first token of slow is over its target
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfirsttokenslow"
+              probes: "http://vm/probes"
 
   - name: the relay's failures alert on the relay, and ours on us
     interval: 1m
@@ -38,17 +41,24 @@ tests:
         alertname: RelayFailing
         exp_alerts:
           - exp_labels: { instance: vm, target: pool, severity: critical }
-            exp_annotations: { summary: Over 10% of first tries to pool fail, probes: "http://vm/probes" }
+            exp_annotations:
+              summary: Over 10% of first tries to pool fail
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfailing"
+              probes: "http://vm/probes"
       - eval_time: 20m
         alertname: RelayRateLimiting
         exp_alerts:
           - exp_labels: { instance: vm, target: pool, severity: warning }
-            exp_annotations: { summary: The account pool of pool is saturated }
+            exp_annotations:
+              summary: The account pool of pool is saturated
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayratelimiting"
       - eval_time: 20m
         alertname: ProbeMisconfigured
         exp_alerts:
           - exp_labels: { instance: vm, target: typo, severity: warning }
-            exp_annotations: { summary: "Probes of typo fail through our own key, settings or host, and are not scored" }
+            exp_annotations:
+              summary: "Probes of typo fail through our own key, settings or host, and are not scored"
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probemisconfigured"
 
   - name: two interruptions in an hour alert, and one does not
     interval: 1m
@@ -61,7 +71,10 @@ tests:
         alertname: RelayInterruptingStreams
         exp_alerts:
           - exp_labels: { instance: vm, target: a, severity: critical }
-            exp_annotations: { summary: "Over 2% of streams from a are cut, dropped or stalled", probes: "http://vm/probes" }
+            exp_annotations:
+              summary: "Over 2% of streams from a are cut, dropped or stalled"
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayinterruptingstreams"
+              probes: "http://vm/probes"
 
   - name: stalls in a tenth of streams alert, and in a fiftieth do not; a panic alerts
     interval: 1m
@@ -77,12 +90,17 @@ tests:
         alertname: RelayStalling
         exp_alerts:
           - exp_labels: { instance: vm, target: a, severity: warning }
-            exp_annotations: { summary: Over 5% of streams from a freeze for more than a second, probes: "http://vm/probes" }
+            exp_annotations:
+              summary: Over 5% of streams from a freeze for more than a second
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaystalling"
+              probes: "http://vm/probes"
       - eval_time: 70m
         alertname: ProbeAgentPanicked
         exp_alerts:
           - exp_labels: { instance: vm, severity: warning }
-            exp_annotations: { summary: "A bug ended a probe or a thread of the agent at vm: see its log" }
+            exp_annotations:
+              summary: "A bug ended a probe or a thread of the agent at vm: see its log"
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentpanicked"
 
   - name: a quiet probe, and then a dead agent
     interval: 1m
@@ -98,12 +116,16 @@ tests:
         alertname: ProbeQuiet
         exp_alerts:
           - exp_labels: { instance: vm, target: a, severity: critical }
-            exp_annotations: { summary: No probe of a has ended for three intervals and five minutes }
+            exp_annotations:
+              summary: No probe of a has ended for three intervals and five minutes
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probequiet"
       - eval_time: 50m
         alertname: ProbeAgentDown
         exp_alerts:
           - exp_labels: { instance: vm, severity: critical }
-            exp_annotations: { summary: The agent at vm cannot be scraped }
+            exp_annotations:
+              summary: The agent at vm cannot be scraped
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentdown"
 
   - name: the agent's own troubles
     interval: 1m
@@ -120,27 +142,37 @@ tests:
         alertname: ProbeAgentLosingHistory
         exp_alerts:
           - exp_labels: { instance: vm, severity: warning }
-            exp_annotations: { summary: "The agent at vm cannot keep its records: check its disk and max_size" }
+            exp_annotations:
+              summary: "The agent at vm cannot keep its records: check its disk and max_size"
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentlosinghistory"
       - eval_time: 50m
         alertname: ProbeAgentOverloaded
         exp_alerts:
           - exp_labels: { instance: vm, severity: warning }
-            exp_annotations: { summary: The agent at vm reads late or loses kernel events }
+            exp_annotations:
+              summary: The agent at vm reads late or loses kernel events
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentoverloaded"
       - eval_time: 50m
         alertname: ProbeAgentBadConfig
         exp_alerts:
           - exp_labels: { instance: vm, severity: warning }
-            exp_annotations: { summary: The agent at vm refused its new config and runs the old one }
+            exp_annotations:
+              summary: The agent at vm refused its new config and runs the old one
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentbadconfig"
       - eval_time: 50m
         alertname: ProbesSkipped
         exp_alerts:
           - exp_labels: { instance: vm, target: a, reason: budget, severity: warning }
-            exp_annotations: { summary: "Probes of a are being skipped: budget" }
+            exp_annotations:
+              summary: "Probes of a are being skipped: budget"
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probesskipped"
       - eval_time: 70m
         alertname: RelayCertificateExpiring
         exp_alerts:
           - exp_labels: { instance: vm, target: a, severity: warning }
-            exp_annotations: { summary: The certificate of a expires within two days }
+            exp_annotations:
+              summary: The certificate of a expires within two days
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycertificateexpiring"
 
   - name: an outbox that does not drain, and then overflows
     interval: 1m
@@ -155,9 +187,13 @@ tests:
         alertname: ProbeAgentNotShipping
         exp_alerts:
           - exp_labels: { instance: vm, severity: warning }
-            exp_annotations: { summary: The agent at vm cannot ship to PostgreSQL; its records are waiting }
+            exp_annotations:
+              summary: The agent at vm cannot ship to PostgreSQL; its records are waiting
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentnotshipping"
       - eval_time: 70m
         alertname: ProbeAgentLostUnshippedRecords
         exp_alerts:
           - exp_labels: { instance: vm, severity: critical }
-            exp_annotations: { summary: The size cap of the agent at vm deleted records before they were shipped }
+            exp_annotations:
+              summary: The size cap of the agent at vm deleted records before they were shipped
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentlostunshippedrecords"

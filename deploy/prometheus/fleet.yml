@@ -73,6 +73,7 @@ groups:
         labels: { severity: warning, scope: path }
         annotations:
           summary: "The path from {{ $labels.region }} to {{ $labels.target }} is bad; other regions are fine"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#regionalpathbad"
       - alert: RelaySick
         expr: |
           target:relay_bad_everywhere:bool
@@ -90,6 +91,7 @@ groups:
         labels: { severity: critical, scope: relay }
         annotations:
           summary: "{{ $labels.target }} is bad from every region, while {{ $labels.baseline }} shows nothing of the kind"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaysick"
       - alert: ProviderSick
         expr: |
           (max by (target) (target:relay_bad_everywhere:bool) unless on (target) target:relay_bad_by_account:bool)
@@ -98,12 +100,14 @@ groups:
         labels: { severity: critical, scope: provider }
         annotations:
           summary: "The provider itself, {{ $labels.target }}, is bad from every region"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#providersick"
       - alert: ProbeVmSick
         expr: region:probe_vm_sick:bool
         for: 3m
         labels: { severity: warning, scope: vm }
         annotations:
           summary: "Every target is bad from {{ $labels.region }} alone: suspect that VM"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probevmsick"
 
       - alert: ProbeAgentNotShipping
         expr: min_over_time(probe_agent_unshipped_records[30m]) > 0 and increase(probe_agent_shipped_records_total[30m]) == 0
@@ -111,8 +115,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The agent at {{ $labels.instance }} cannot ship to PostgreSQL; its records are waiting"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentnotshipping"
       - alert: ProbeAgentLostUnshippedRecords
         expr: increase(probe_agent_lost_unshipped_records_total[1h]) > 0
         labels: { severity: critical }
         annotations:
           summary: "The size cap of the agent at {{ $labels.instance }} deleted records before they were shipped"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentlostunshippedrecords"

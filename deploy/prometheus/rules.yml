@@ -60,6 +60,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "P95 first token of {{ $labels.target }} is over its target"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfirsttokenslow"
           probes: "http://{{ $labels.instance }}/probes"
       - alert: RelayFailing
         expr: target:relay_first_try_failures:ratio30m > 0.1 and target:relay_scored_failures:increase30m > 2.5
@@ -67,6 +68,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Over 10% of first tries to {{ $labels.target }} fail"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfailing"
           probes: "http://{{ $labels.instance }}/probes"
       - alert: RelayInterruptingStreams
         expr: |
@@ -76,6 +78,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Over 2% of streams from {{ $labels.target }} are cut, dropped or stalled"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayinterruptingstreams"
           probes: "http://{{ $labels.instance }}/probes"
       - alert: RelayStalling
         expr: |
@@ -85,6 +88,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over 5% of streams from {{ $labels.target }} freeze for more than a second"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaystalling"
           probes: "http://{{ $labels.instance }}/probes"
       - alert: RelayRateLimiting
         expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame="account_pool"}[30m])) > 2.5
@@ -92,12 +96,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The account pool of {{ $labels.target }} is saturated"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayratelimiting"
       - alert: RelayCertificateExpiring
         expr: max by (instance, target) (relay_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
         for: 1h
         labels: { severity: warning }
         annotations:
           summary: "The certificate of {{ $labels.target }} expires within two days"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycertificateexpiring"
 
   - name: probe-agent.agents
     rules:
@@ -108,23 +114,27 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No probe of {{ $labels.target }} has ended for three intervals and five minutes"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probequiet"
       - alert: ProbeAgentDown
         expr: max by (instance) (up == 0 and on (job, instance) last_over_time(probe_agent_start_time_seconds[7d]))
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "The agent at {{ $labels.instance }} cannot be scraped"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentdown"
       - alert: ProbeMisconfigured
         expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame=~"config|probe_host"}[30m])) > 2.5
         labels: { severity: warning }
         annotations:
           summary: "Probes of {{ $labels.target }} fail through our own key, settings or host, and are not scored"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probemisconfigured"
       - alert: ProbesSkipped
         expr: sum by (instance, target, reason) (increase(relay_skipped_probes_total[1h])) > 0
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: "Probes of {{ $labels.target }} are being skipped: {{ $labels.reason }}"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probesskipped"
       - alert: ProbeAgentOverloaded
         expr: |
           instance:probe_agent_local_delay_seconds:p95_30m > 0.5
@@ -133,20 +143,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The agent at {{ $labels.instance }} reads late or loses kernel events"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentoverloaded"
       - alert: ProbeAgentLosingHistory
         expr: |
           sum by (instance) (increase(probe_agent_store_errors_total[30m]) + increase(probe_agent_evicted_records_total[30m])) > 0
         labels: { severity: warning }
         annotations:
           summary: "The agent at {{ $labels.instance }} cannot keep its records: check its disk and max_size"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentlosinghistory"
       - alert: ProbeAgentPanicked
         expr: sum by (instance) (increase(probe_agent_panics_total[30m])) > 0
         labels: { severity: warning }
         annotations:
           summary: "A bug ended a probe or a thread of the agent at {{ $labels.instance }}: see its log"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentpanicked"
       - alert: ProbeAgentBadConfig
         expr: min by (instance) (probe_agent_config_reload_ok) == 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "The agent at {{ $labels.instance }} refused its new config and runs the old one"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#probeagentbadconfig"
