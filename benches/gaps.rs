@@ -20,8 +20,8 @@ pub fn run() {
     figure("how many times closer the agent is", sdk / ours, "×", Goal::AtLeast(50.0));
 }
 
-/// With 40 streams the agent rests between reads, unless one of them is too fast for that, or for its round trip.
-pub fn resting() {
+/// With 40 streams the agent coalesces its reads, unless one of them is too fast for that, or for its round trip.
+pub fn coalescing() {
     for (nagle, delay_ms) in [(false, 0), (true, 0), (true, 15)] {
         let setup = Setup {
             link: Conditions { delay: ms(delay_ms), ..Conditions::default() },
@@ -29,7 +29,7 @@ pub fn resting() {
             ..Setup::default()
         };
         // Two runs alike differ by as much as the bound, so the streams of several pairs are taken together.
-        let (mut eager, mut resting) = (Vec::new(), Vec::new());
+        let (mut eager, mut coalescing) = (Vec::new(), Vec::new());
         for _ in 0..PAIRS {
             let rig = Rig::of(
                 Turn::alone(),
@@ -38,7 +38,7 @@ pub fn resting() {
                     Answer::of(request, vec!["x".into(); frames]).paced(ms(gap))
                 }),
             );
-            for records in [&mut eager, &mut resting] {
+            for records in [&mut eager, &mut coalescing] {
                 let run = rig.check(&["--json", "--frames", "--prompt", "hi", "--concurrency", "40"]);
                 records.extend(run.records().into_iter().filter(|record| record["tokens.output"] == 400));
             }
@@ -47,7 +47,7 @@ pub fn resting() {
             median(records.iter().map(|record| record.number(path))).unwrap()
         };
         let of_frames = |part: fn(&Value) -> Option<f64>| {
-            let frames = resting.iter().flat_map(|record| record["frames"].as_array().unwrap());
+            let frames = coalescing.iter().flat_map(|record| record["frames"].as_array().unwrap());
             median(frames.filter(|frame| frame["kind"] == "text").map(|frame| part(frame).unwrap())).unwrap()
         };
         let wait = of_frames(|frame| Some(frame["read_ms"].as_f64()? - frame["arrived_ms"].as_f64()?));
@@ -56,7 +56,7 @@ pub fn resting() {
         };
 
         println!("100 frames a second, Nagle {}, RTT {} ms:", if nagle { "on" } else { "off" }, 2 * delay_ms);
-        figure("  a frame's wait to be read while resting, median", wait, "ms", Goal::None);
+        figure("  a frame's wait to be read while coalescing, median", wait, "ms", Goal::None);
         figure(
             "  the part of it that counts as local",
             of_frames(|frame| frame["local_ms"].as_f64()),
@@ -66,14 +66,14 @@ pub fn resting() {
         let jitter = typical(&eager, "jitter_ms.total");
         figure("  jitter when reading at once", jitter, "ms", Goal::None);
         figure(
-            "  its change when resting",
-            (typical(&resting, "jitter_ms.total") - jitter).abs(),
+            "  its change when coalescing",
+            (typical(&coalescing, "jitter_ms.total") - jitter).abs(),
             "ms",
             Goal::AtMost(TICK_NOISE_MS),
         );
         figure(
             "  the change in the share of streams called buffered",
-            (verdicts(&resting) - verdicts(&eager)).abs(),
+            (verdicts(&coalescing) - verdicts(&eager)).abs(),
             "",
             Goal::AtMost(0.0),
         );

@@ -7,6 +7,7 @@ mod gaps;
 mod overhead;
 mod report;
 mod soak;
+mod store;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -15,11 +16,12 @@ mod usage;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("report", report::run),
+    ("store", store::run),
     ("accuracy", accuracy::run),
     ("gaps", gaps::run),
-    ("rest", gaps::resting),
+    ("coalescing", gaps::coalescing),
     ("cost", cost::against_others),
     ("scale", cost::at_scale),
     ("footprint", footprint::run),

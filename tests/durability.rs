@@ -12,13 +12,16 @@ use crate::support::{AGENT, Rig, Run, at_once, eventually, quick};
 
 const STORED: &str = "probe_agent_stored_records_total";
 
-/// Records of about a kilobyte, the oldest first, evenly over so many days up to now.
+/// Records that take about a kilobyte when packed, the oldest first, evenly over so many days up to now.
 fn import(rig: &Rig, count: i64, days: i64) -> Run {
     let now = Timestamp::now();
     let line = |n: i64| {
         let age = SignedDuration::from_secs((count - n) * days * 86_400 / count - 600);
         let mut record = record(&format!("old-{n}"), &(now - age).to_string());
-        record["explanation"] = "x".repeat(900).into();
+        record["explanation"] = {
+            let mut rng = fastrand::Rng::with_seed(n as u64);
+            (0..900).map(|_| rng.alphanumeric()).collect::<String>().into()
+        };
         format!("{record}\n")
     };
     rig.write("old.jsonl", (0..count).map(line).collect::<String>());

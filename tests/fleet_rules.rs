@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use probe_core::score::{Fields, Sample};
+use probe_core::score::{Facts, Sample};
 use serde_json::{Value, json};
 
 use crate::support::{Rig, at_once, quick};
@@ -58,7 +58,7 @@ fn record(region: &str, target: &str, minute: i64, trouble: &str) -> Value {
         "our key" => json!({"outcome": "http_error", "blame": "config"}),
         _ => json!({}),
     };
-    probe_core::api::merge(&mut record, &more);
+    json_patch::merge(&mut record, &more);
     record
 }
 
@@ -82,7 +82,7 @@ fn series(records: &[Value]) -> Vec<Value> {
     for record in records {
         let text = |name: &str| record[name].as_str().unwrap_or("");
         let owner = format!("instance='{}',target='{}'", text("region"), text("target"));
-        let sample = serde_json::from_str::<Fields>(&record.to_string()).unwrap().sample();
+        let sample = Facts::of(&serde_json::from_value(record.clone()).unwrap()).sample();
         infos.insert(format!(
             "relay_target_info{{{owner},region='{}',baseline='{}'}}",
             text("region"),

@@ -9,10 +9,10 @@ mod watched;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use probe_core::judge::judge;
-use probe_core::record::{Finding, Outcome};
+use probe_core::model::{Connection, Finding, Outcome};
+use probe_core::response::Evidence;
 use probe_core::stats::deviation;
-use probe_core::trace::Trace;
+use probe_core::verdict::judge;
 use serde_json::Value;
 
 use self::scenario::{Cause, Scenario};
@@ -41,12 +41,14 @@ struct Trial {
 
 pub fn run() {
     let kept = option("traces").and_then(|path| std::fs::read(path).ok());
-    let traces: Vec<(u64, Trace, Value)> =
+    let traces: Vec<(u64, Connection, Value)> =
         kept.map_or_else(play_all, |json| serde_json::from_slice(&json).unwrap());
     if let Some(path) = option("traces") {
         std::fs::write(path, serde_json::to_vec(&traces).unwrap()).unwrap();
     }
-    let judged = traces.iter().map(|(seed, trace, line)| (*seed, Scenario::draw(*seed), line, judge(trace)));
+    let judged = traces
+        .iter()
+        .map(|(seed, trace, line)| (*seed, Scenario::draw(*seed), line, judge(&Evidence::of_last(trace))));
     let (broken, healthy): (Vec<_>, Vec<_>) =
         judged.partition(|(_, scenario, ..)| scenario.break_after.is_some());
     let completed = |finding: &Finding| finding.outcome == Outcome::Completed;
@@ -111,7 +113,7 @@ fn percent(count: usize, of: usize) -> f64 {
     100.0 * count as f64 / of as f64
 }
 
-fn play_all() -> Vec<(u64, Trace, Value)> {
+fn play_all() -> Vec<(u64, Connection, Value)> {
     let seeds = option("seeds").unwrap_or(REPORTED_SEEDS.into());
     let (first, end) =
         seeds.split_once("..").map(|(first, end)| (first.parse().unwrap(), end.parse().unwrap())).unwrap();
@@ -133,7 +135,7 @@ fn play_all() -> Vec<(u64, Trace, Value)> {
 }
 
 /// Also gives the id of the process that probed.
-fn play(seed: u64) -> (u64, Trace, u32) {
+fn play(seed: u64) -> (u64, Connection, u32) {
     let scenario = Scenario::draw(seed);
     let rig = Rig::raw(scenario.setup, move |request| scenario.script(request));
     let mut check = rig.checker(&rig.lab.url());

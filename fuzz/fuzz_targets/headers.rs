@@ -1,12 +1,12 @@
 //! The TCP option walk of the kernel program, TLS record boundaries, and Retry-After.
 #![no_main]
 
+#[path = "../../probe-agent/src/transport/framing.rs"]
+mod framing;
 #[path = "../../probe-ebpf/src/programs/options.rs"]
 mod options;
-#[path = "../../probe-agent/src/transport/unit.rs"]
-mod unit;
 
-use probe_core::trace::{Head, Trace};
+use probe_core::model::{Exchange, Head};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let header = &input[..input.len().min(60)];
@@ -18,14 +18,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(header[20..].windows(6).any(|option| option == [8, 10, a, b, c, d]));
     }
 
-    for unit in [unit::Unit::TlsRecord, unit::Unit::Line] {
-        assert!(unit.len_in(input).is_none_or(|len| (1..=input.len()).contains(&len)));
+    for framing in [framing::Framing::TlsRecord, framing::Framing::Line] {
+        assert!(framing.len_in(input).is_none_or(|len| (1..=input.len()).contains(&len)));
     }
 
     let headers = [("retry-after".into(), String::from_utf8_lossy(input).into())].into();
     let head = Head { status: 429, version: String::new(), headers, mark: Default::default() };
     let now = Default::default();
-    let trace = Trace { head: Some(head), ..Trace::default() };
-    let wait = probe_core::retry::wait(&trace, 0, now, 0.5);
-    assert!(wait.as_secs() <= 120 || !probe_core::retry::is_retryable(&trace, now));
+    let exchange = Exchange { head: Some(head), ..Exchange::default() };
+    let wait = probe_core::probing::retry_wait(&exchange, 0, now, 0.5);
+    assert!(wait.as_secs() <= 120 || !probe_core::probing::is_retryable(&exchange, now));
 });

@@ -1,10 +1,9 @@
 //! Reassembly, the clock fit, loss and attribution, on segments that a hostile peer could send.
 #![no_main]
 
-use probe_core::flow::{Context, Flow};
+use probe_core::model::{IpTag, Offset, Segment, Seq, Tick, Time};
+use probe_core::tcp::{Context, Flow};
 use probe_core::timing::{Piece, attribute};
-use probe_core::trace::{IpTag, Segment};
-use probe_core::units::{Offset, Seq, Tick, Time};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let first_seq = Seq(u32::MAX - 300);

@@ -1,8 +1,8 @@
 //! The grader of answers, the scrubber, and pasted URL paths.
 #![no_main]
 
-use probe_core::api::Api;
-use probe_core::reply::{Count, Expectation, Grade};
+use probe_core::model::{Api, Count, Grade};
+use probe_core::response::Expectation;
 use probe_core::text::Scrubber;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -1,12 +1,11 @@
 //! The analysis of another program's connection, on events that a hostile peer could cause.
 #![no_main]
 
-use probe_core::trace::{IpTag, Segment};
-use probe_core::units::{Seq, Tick, Time};
-use probe_core::watch::{Arrival, Connection};
+use probe_core::model::{IpTag, Segment, Seq, Tick, Time};
+use probe_core::watch::{Arrival, WatchedConnection};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let mut connection = Connection::new(Time(0), false);
+    let mut connection = WatchedConnection::new(Time(0), false);
     let (mut at, mut next, mut ack, mut tick, mut id) =
         (Time(0), u32::MAX - 300, 0u32, u32::MAX - 500, 65_500u16);
     let (mut bytes, mut stalls_told) = (0, 0);

@@ -1,6 +1,6 @@
 //! The monotonic clock that the agent shares with its kernel programs.
 
-use probe_core::units::Time;
+use probe_core::model::Time;
 use rustix::time::{ClockId, clock_gettime};
 
 pub fn now() -> Time {
@@ -27,4 +27,9 @@ pub fn namespace_offset() -> i64 {
         Some(numbers.next()?.ok()? * 1_000_000_000 + numbers.next()?.ok()?)
     };
     offsets.lines().find_map(parse).unwrap_or(0)
+}
+
+/// In seconds, as metrics have it.
+pub fn unix_now() -> f64 {
+    jiff::Timestamp::now().as_millisecond() as f64 / 1e3
 }

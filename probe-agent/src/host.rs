@@ -6,8 +6,7 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use probe_core::trace::Span;
-use probe_core::units::Time;
+use probe_core::model::{Span, Time};
 
 use crate::clock;
 

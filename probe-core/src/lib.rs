@@ -1,41 +1,34 @@
-//! All of probe-agent's judgement. Nothing here opens a socket or reads a clock: a [`trace::Trace`] of raw
-//! facts goes in, and a [`record::Record`] comes out.
+//! All of probe-agent's judgement. Nothing here opens a socket or reads a clock: the facts of a
+//! [`Connection`](model::Connection) go in, and findings, scores and reports come out.
+//!
+//! Each module uses only those below it:
+//!
+//! ```text
+//! explain   report   probing     what people are told; what the agent does next
+//! score                          how probes are counted, and what passes
+//! verdict   watch                how an exchange ended, and whose fault that was
+//! timing                         jitter and stalls, and their causes
+//! tcp       response             segments to a flow; bytes to frames
+//! model                          the data
+//! text      stats                plumbing
+//! ```
 #![forbid(unsafe_code)]
+#![deny(missing_docs)]
 
-pub mod api;
-pub mod budget;
-pub mod cost;
-pub mod flow;
-pub mod host;
-pub mod judge;
-pub mod limits;
-pub mod progress;
-pub mod record;
+pub mod explain;
+pub mod model;
+mod pattern;
+pub mod probing;
 #[cfg(test)]
 mod recorded;
-pub mod reply;
 pub mod report;
-pub mod retry;
-pub mod schedule;
+pub mod response;
 pub mod score;
 pub mod stats;
-pub mod story;
 #[cfg(test)]
 mod streams;
+pub mod tcp;
 pub mod text;
 pub mod timing;
-pub mod trace;
-pub mod trusted_time;
-pub mod units;
 pub mod verdict;
 pub mod watch;
-
-/// A regular expression that is compiled on first use.
-macro_rules! pattern {
-    ($source:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a valid built-in pattern"));
-        &*PATTERN
-    }};
-}
-pub(crate) use pattern;

@@ -1,12 +1,17 @@
-//! The judge on traces that were recorded in the lab. They also hold the stored format of a trace still.
+//! The judge on traces that were recorded in the lab. They are of format 1, so they also show that it still opens.
 
-use crate::judge::judge;
-use crate::record::{Cause, Clock, Outcome};
-use crate::trace::{Happening, Trace};
+use crate::model::{Cause, Clock, Connection, Finding, Outcome, TcpEvent, parse_traces};
+use crate::response::Evidence;
+
+fn judge(connection: &Connection) -> Finding {
+    crate::verdict::judge(&Evidence::of_last(connection))
+}
 
 macro_rules! recorded {
     ($name:literal) => {
-        serde_json::from_str::<Trace>(include_str!(concat!("../traces/", $name, ".json"))).unwrap()
+        parse_traces(concat!("[", include_str!(concat!("../traces/", $name, ".json")), "]"))
+            .unwrap()
+            .remove(0)
     };
 }
 
@@ -48,7 +53,7 @@ fn a_trace_with_a_hole_claims_nothing_of_the_kernels_whether_or_not_the_hole_was
         let mut trace = recorded!("outage-inside-a-record");
         let log = trace.kernel.as_mut().unwrap();
         let last_data =
-            log.events.iter().rposition(|event| matches!(event.what, Happening::Segment(s) if s.len > 1000));
+            log.events.iter().rposition(|event| matches!(event.what, TcpEvent::Segment(s) if s.len > 1000));
         log.events.remove(last_data.unwrap());
         log.lost = lost;
 
@@ -63,4 +68,12 @@ fn a_trace_with_a_hole_claims_nothing_of_the_kernels_whether_or_not_the_hole_was
         );
         assert_eq!((finding.jitter_source, finding.stalls[0].cause), (Some(Cause::Unknown), Cause::Unknown));
     }
+}
+
+#[test]
+fn a_trace_of_format_1_is_the_same_once_stored_in_format_2() {
+    let traces = [recorded!("outage-inside-a-record"), recorded!("pause-then-outage-ipv6")];
+    assert_eq!(parse_traces(&serde_json::to_string(&traces).unwrap()).unwrap(), traces);
+    let hollow = serde_json::to_string(&[Connection::default()]).unwrap();
+    assert_eq!(parse_traces(&hollow).unwrap_err().to_string(), "a trace has no exchange");
 }

@@ -24,12 +24,14 @@ pub fn rank(count: usize, percent: usize) -> usize {
     (count * percent).div_ceil(100).saturating_sub(1)
 }
 
+/// In ascending order, as [`percentile`] needs them. A NaN does not make it panic.
 pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_unstable_by(f64::total_cmp);
     values
 }
 
+/// By nearest rank: of an even number, the lower of the middle two. `None` without values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     percentile(&sorted(values), 50)
 }

@@ -5,12 +5,12 @@
 
 pub mod answer;
 pub mod link;
-pub mod market;
 pub mod namespace;
 pub mod pki;
 pub mod relay;
 pub mod scenario;
 pub mod script;
+pub mod vendors;
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;

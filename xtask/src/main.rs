@@ -39,7 +39,7 @@ enum Task {
     },
     /// Measure accuracy and cost, and print each figure beside its goal
     Bench {
-        /// Only these parts: report, accuracy, gaps, rest, cost, scale, footprint, overhead, soak
+        /// Only these parts: report, store, accuracy, gaps, coalescing, cost, scale, footprint, overhead, soak
         #[arg(allow_hyphen_values = true)]
         parts: Vec<String>,
     },

@@ -13,6 +13,8 @@ pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     let python: PathBuf = host.python("sdk")?.join("python");
     install_chromium(host, &python)?;
     cmd!(host.sh, "cargo test --locked --lib --bins -- {filters...}").run()?;
+    cmd!(host.sh, "cargo test --locked --package probe-core --test * -- {filters...}").run()?;
+    cmd!(host.sh, "cargo test --locked --package probe-core --doc -- {filters...}").run()?;
     cmd!(host.sh, "cargo build --locked --test e2e").run()?;
     let deb: PathBuf =
         dist::package(host, &host.target.join("debug/probe-agent"), &host.target.join("debug"))?;

@@ -8,23 +8,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use probe_core::budget::Budget;
-use probe_core::cost::CostModel;
-use probe_core::record::{Record, Traffic};
-use probe_core::schedule::Slots;
-use probe_core::score::{Fields, Rolling, Sample};
+use probe_core::model::{Record, Traffic};
+use probe_core::probing::{Account, Budget, Skip, Slots};
+use probe_core::score::Rolling;
 use tokio::task::{JoinSet, spawn_local};
 
-use super::account::{Account, budget_key};
-use crate::config::{Config, Plan};
-use crate::fleet::otlp::Otlp;
+use crate::clock::unix_now;
+use crate::export::otlp::Otlp;
+use crate::export::prometheus::{AgentMetrics, RelayMetrics};
 use crate::kernel::Kernel;
-use crate::metrics::{AgentMetrics, RelayMetrics, unix_now};
-use crate::probe::{self, Probe};
-use crate::store::history::History;
-use crate::store::writer::{Task, Writer};
-use crate::store::{Entry, Store};
-use crate::target::digest;
+use crate::probe::{Probe, Prober};
+use crate::settings::{Config, Plan, digest};
+use crate::store::sqlite::{Store, Task, Writer};
+use crate::store::{Entry, History};
 
 pub struct Agent {
     pub kernel: Option<Arc<Kernel>>,
@@ -32,14 +28,15 @@ pub struct Agent {
     pub own: AgentMetrics,
     pub writer: Writer,
     pub otlp: Option<Otlp>,
-    pub accounts: RefCell<HashMap<String, Account>>,
+    /// By the target's name, each with the model that its scores are of.
+    pub accounts: RefCell<HashMap<String, (String, Account)>>,
 }
 
 /// One target under one config. Probes that are under way at a reload finish under the old one.
 struct Job {
     agent: Rc<Agent>,
     plan: Plan,
-    cost_model: CostModel,
+    prober: Prober,
     region: Option<String>,
     trace_sample: f64,
 }
@@ -47,22 +44,19 @@ struct Job {
 impl Agent {
     /// Starts probing as the config says. Dropping the result stops new probes.
     pub fn apply(self: &Rc<Self>, config: Config) -> JoinSet<()> {
-        if let Err(error) = self.open_accounts(&config) {
+        let prober = |plan: &Plan| Prober::new(plan.target.clone(), self.kernel.clone(), true);
+        let probers: Vec<Prober> = config.plans.iter().map(prober).collect();
+        if let Err(error) = self.open_accounts(&config, &probers) {
             self.own.store.damage.check(&error);
             tracing::warn!(error = format!("{error:#}"), "cannot read budgets and scores from the history");
         }
         self.writer.submit(Task::Retain(config.retention));
         let mut loops = JoinSet::new();
-        for plan in config.plans {
+        for (plan, prober) in config.plans.into_iter().zip(probers) {
             self.relays.declare(&plan, config.region.as_deref());
-            let (cost_model, region) = (plan.target.cost_model(), config.region.clone());
-            let job = Rc::new(Job {
-                agent: self.clone(),
-                plan,
-                cost_model,
-                region,
-                trace_sample: config.trace_sample,
-            });
+            let region = config.region.clone();
+            let job =
+                Rc::new(Job { agent: self.clone(), plan, prober, region, trace_sample: config.trace_sample });
             if let Some(burst) = job.plan.burst {
                 loops.spawn_local(job.clone().repeat(Traffic::Burst, burst.interval, burst.size));
             }
@@ -76,7 +70,7 @@ impl Agent {
     /// Updates the gauges that move with time.
     pub fn refresh(&self) {
         let now = Timestamp::now();
-        self.accounts.borrow().iter().for_each(|(name, account)| self.show(name, account, now));
+        self.accounts.borrow().iter().for_each(|(name, (_, account))| self.show(name, account, now));
         self.own.marked_sockets.set(self.kernel.as_ref().map_or(0, |kernel| kernel.marked_sockets() as i64));
         self.own.heartbeat.set(unix_now());
     }
@@ -91,7 +85,7 @@ impl Agent {
     }
 
     /// Every target has an account after this, even if the history cannot be read.
-    fn open_accounts(&self, config: &Config) -> Result<()> {
+    fn open_accounts(&self, config: &Config, probers: &[Prober]) -> Result<()> {
         let now = Timestamp::now();
         let mut accounts = self.accounts.borrow_mut();
         let removed =
@@ -99,21 +93,23 @@ impl Agent {
         removed.for_each(|(name, _)| self.relays.forget(&name));
         let mut new: Vec<&str> = Vec::new();
         for plan in &config.plans {
-            let account = accounts.entry(plan.target.name.clone()).or_insert_with(|| {
-                new.push(&plan.target.name);
-                Account::new(plan, now)
+            let (target, allowance) = (&plan.target, plan.allowance());
+            let (model, account) = accounts.entry(target.name.clone()).or_insert_with(|| {
+                new.push(&target.name);
+                (target.prompt.model.clone(), Account::new(allowance, now))
             });
-            account.adopt(plan, now);
+            account.adopt(allowance, *model != target.prompt.model, now);
+            model.clone_from(&target.prompt.model);
         }
 
         let mut store = Store::open(&config.fixed.data_dir)?;
-        for plan @ Plan { target, .. } in &config.plans {
-            target.proven.set(store.is_proven(&target.fingerprint)?);
-            if let Some(account) = accounts.get_mut(&target.name).filter(|_| new.contains(&&target.name[..]))
+        for Prober { target, proven, .. } in probers {
+            proven.set(store.is_proven(&target.fingerprint)?);
+            if let Some((_, account)) =
+                accounts.get_mut(&target.name).filter(|_| new.contains(&&target.name[..]))
                 && let Some(saved) = store.state::<Budget>(&budget_key(&target.name))?
             {
-                account.budget = saved;
-                account.fit_budget(plan, now);
+                account.restore(saved, now);
             }
         }
         let since = if new.is_empty() {
@@ -121,16 +117,16 @@ impl Agent {
         } else {
             Timestamp::from_millisecond(now.as_millisecond() - Rolling::WINDOW_MS)?
         };
-        store.scan(since..now, &mut |json| {
-            let record: Fields = serde_json::from_str(json)?;
-            let (target, region) = (&record.target.0[..], record.region.as_ref().map(|region| &region.0[..]));
-            let counts = record.traffic == Traffic::Scheduled && region == config.region.as_deref();
-            if let Some(account) = accounts.get_mut(target).filter(|_| counts && new.contains(&target))
-                && record.model.as_ref().is_some_and(|model| model.0 == account.model)
+        store.scan_facts(since..now, &mut |facts| {
+            let Some(facts) = facts else { return };
+            let counts =
+                facts.traffic == Traffic::Scheduled && facts.region.as_deref() == config.region.as_deref();
+            if let Some((model, account)) =
+                accounts.get_mut(&*facts.target).filter(|_| counts && new.contains(&&*facts.target))
+                && facts.model.as_deref() == Some(model)
             {
-                account.scores.add(&mut record.sample());
+                account.scores.add(&mut facts.sample());
             }
-            Ok(())
         })
     }
 }
@@ -143,9 +139,10 @@ impl Job {
         tracing::info!(target = name, %traffic, first = %slots.after(Timestamp::now()), "scheduled");
         loop {
             let slot = next(slots).await;
-            match self.admit(traffic, size) {
+            match self.admit(traffic) {
                 Ok(reserved) => drop(spawn_local(self.clone().launch(traffic, slot, size, reserved))),
-                Err(reason) => {
+                Err(skip) => {
+                    let reason: &str = skip.into();
                     self.agent.relays.skipped.of(name, &[("reason", reason)]).inc_by(size);
                     tracing::debug!(target = name, %traffic, reason, "skipped");
                 }
@@ -154,22 +151,11 @@ impl Job {
     }
 
     /// Returns the tokens reserved for each probe, or the reason to skip the slot.
-    fn admit(&self, traffic: Traffic, size: u64) -> Result<u64, &'static str> {
+    fn admit(&self, traffic: Traffic) -> Result<u64, Skip> {
         let admit = |account: &mut Account| {
-            let is_burst = traffic == Traffic::Burst;
-            if if is_burst { account.is_bursting } else { account.in_flight >= MAX_IN_FLIGHT } {
-                return Err("busy");
-            }
-            let estimate = account.meter.estimate();
-            if !account.budget.reserve(estimate * size, Timestamp::now()) {
-                return Err("budget");
-            }
-            account.is_bursting |= is_burst;
-            account.in_flight += u64::from(!is_burst);
-            self.save(account);
-            Ok(estimate)
+            account.admit(traffic == Traffic::Burst, Timestamp::now()).inspect(|_| self.save(account))
         };
-        self.with_account(admit).unwrap_or(Err("busy"))
+        self.with_account(admit).unwrap_or(Err(Skip::Busy))
     }
 
     async fn launch(self: Rc<Self>, traffic: Traffic, slot: Timestamp, size: u64, reserved: u64) {
@@ -182,53 +168,40 @@ impl Job {
         while probes.join_next().await.is_some() {
             self.agent.own.in_flight.dec();
         }
-        self.with_account(|account| match traffic {
-            Traffic::Burst => account.is_bursting = false,
-            _ => account.in_flight = account.in_flight.saturating_sub(1),
-        });
+        self.with_account(|account| account.release(traffic == Traffic::Burst));
     }
 
     async fn probe(self: Rc<Self>, traffic: Traffic, slot: Timestamp, reserved: u64) {
         let (agent, plan) = (&self.agent, &self.plan);
-        let was_proven = plan.target.proven.get();
-        let mut probe = probe::run(&plan.target, agent.kernel.as_ref(), &|_| {}).await;
+        let was_proven = self.prober.proven.get();
+        let mut probe = self.prober.run(&|_| {}).await;
         let record = &mut probe.record;
         (record.traffic, record.slot, record.price) = (traffic, Some(slot), plan.price);
         (record.region, record.baseline) = (self.region.clone(), plan.baseline.clone());
         record.first_token_target_ms = Some(plan.first_token_target_ms);
-        let mut sample = Sample::of(record);
 
         log(record);
         agent.own.observe(&probe);
         if let Some(otlp) = &agent.otlp {
             otlp.export(&probe, &plan.target);
         }
-        self.with_account(|account| self.settle(account, &mut probe, &mut sample, reserved));
+        self.with_account(|account| self.settle(account, &mut probe, reserved));
         if !was_proven && probe.record.completed() {
             agent.writer.submit(Task::Proven(plan.target.fingerprint.clone()));
         }
-        let keeps_trace = sample.is_bad(plan.first_token_target_ms) || fastrand::f64() < self.trace_sample;
-        let traces = keeps_trace.then_some(probe.traces);
-        agent.writer.submit(Task::Add(Entry::new(&mut probe.record, traces)));
+        let (record, traces) = probe.into_stored();
+        let mut entry = Entry::new(record, Some(traces));
+        entry.traces.take_if(|_| !entry.bad && fastrand::f64() >= self.trace_sample);
+        agent.writer.submit(Task::Add(entry.into()));
     }
 
-    fn settle(&self, account: &mut Account, probe: &mut Probe, sample: &mut Sample, reserved: u64) {
-        let (now, outlier_above) = (Timestamp::now(), account.meter.outlier_above());
-        let costs = probe.traces.iter().map(|trace| self.cost_model.cost(trace));
-        let spent = account.meter.charge(costs, probe.record.completed(), now);
-        account.budget.settle(reserved, spent, now);
-        account.fit_budget(&self.plan, now);
-        // A relay could buy silence for its bad hours this way, so the record says what the claim will cost.
-        let silenced = account.budget.slots_until(account.meter.estimate(), self.plan.interval, now);
-        probe.record.silenced_probes = (spent > outlier_above && silenced > 0).then_some(silenced);
-        let record = &probe.record;
-        if !sample.is_burst {
-            account.scores.add(sample);
-        }
+    fn settle(&self, account: &mut Account, probe: &mut Probe, reserved: u64) {
+        let (name, now) = (&self.plan.target.name, Timestamp::now());
+        let (spent, sample) = account.book(&mut probe.record, &probe.traces, reserved, now);
         self.save(account);
-        self.agent.relays.tokens_spent.of(&record.target, &[]).inc_by(spent);
-        self.agent.relays.observe(probe, sample);
-        self.agent.show(&record.target, account, now);
+        self.agent.relays.tokens_spent.of(name, &[]).inc_by(spent);
+        self.agent.relays.observe(probe, &sample);
+        self.agent.show(name, account, now);
     }
 
     fn save(&self, account: &Account) {
@@ -238,7 +211,7 @@ impl Job {
 
     /// `None` once a reload has removed the target.
     fn with_account<T>(&self, work: impl FnOnce(&mut Account) -> T) -> Option<T> {
-        self.agent.accounts.borrow_mut().get_mut(&self.plan.target.name).map(work)
+        self.agent.accounts.borrow_mut().get_mut(&self.plan.target.name).map(|(_, account)| work(account))
     }
 }
 
@@ -270,6 +243,8 @@ fn log(record: &Record) {
     );
 }
 
-/// A stuck target is still probed in each slot, or its outage would count as one failure. This bounds the pile.
-const MAX_IN_FLIGHT: u64 = 64;
+fn budget_key(target: &str) -> String {
+    format!("budget/{target}")
+}
+
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);

@@ -1,10 +1,10 @@
 //! The life of `run`: start, reload, stop.
 
-mod account;
 mod agent;
 mod clients;
 mod pages;
 mod server;
+mod site;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -20,16 +20,16 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::agent::Agent;
 use self::pages::Pages;
-use self::server::Site;
-use crate::config::{Config, Fixed, KernelUse};
-use crate::fleet::otlp::Otlp;
-use crate::fleet::shipper;
+use self::site::Site;
+use crate::export::otlp::Otlp;
+use crate::export::prometheus::{AgentMetrics, RelayMetrics, WatchMetrics};
 use crate::kernel::{Attached, Kernel, privileges};
 use crate::logging::{self, Backlog, Queue};
-use crate::metrics::{AgentMetrics, RelayMetrics, WatchMetrics};
-use crate::store::writer::{Health, Writer};
-use crate::store::{self, Store, damage, lock, rebuild};
-use crate::watch::{Filter, Watcher};
+use crate::settings::{Config, Filter, Fixed, KernelUse};
+use crate::store::is_damage;
+use crate::store::postgres::shipper;
+use crate::store::sqlite::{Health, Store, Writer, folder, start_over};
+use crate::watch::Watcher;
 
 pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result<()> {
     let fixed = config.fixed.clone();
@@ -68,7 +68,7 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
         fixed.otlp.as_ref().map(|collector| Otlp::start(collector, own.otlp_errors.clone())).transpose()?;
     let agent = Rc::new(Agent { otlp, kernel, relays, own, writer, accounts: Default::default() });
 
-    crate::command::block_on(async {
+    crate::runtime::block_on(async {
         let (mut hangup, mut terminate, mut interrupt) = (
             signal(SignalKind::hangup())?,
             signal(SignalKind::terminate())?,
@@ -77,7 +77,7 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
         let mut _probing = agent.apply(config);
         tracing::info!(listen = %listener.local_addr()?, data_dir = %fixed.data_dir.display(), kernel = agent.kernel.is_some(), "started");
         site.ready.store(true, Ordering::Relaxed);
-        server::start(listener, site.clone())?;
+        server::start(listener, site.clone().router())?;
         loop {
             tokio::select! {
                 () = tokio::time::sleep(REFRESH_EVERY) => agent.refresh(),
@@ -121,7 +121,7 @@ fn prepare(path: &Path, fixed: &Fixed) -> Result<Prepared> {
     let attached = attach(fixed.kernel)?;
     let filters: Vec<&Filter> = fixed.watches.iter().map(|watch| &watch.filter).collect();
     let watcher = (!filters.is_empty()).then(|| Watcher::attach(&filters)).transpose()?;
-    let _lock = lock::take(&fixed.data_dir)?;
+    let _lock = folder::lock(&fixed.data_dir)?;
     let listener =
         TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
     let is_writable = |path: &Path| {
@@ -129,7 +129,7 @@ fn prepare(path: &Path, fixed: &Fixed) -> Result<Prepared> {
     };
     privileges::drop_all(attached.is_some(), || {
         is_writable(&fixed.data_dir)
-            && is_writable(&fixed.data_dir.join(store::FILE))
+            && is_writable(&fixed.data_dir.join(folder::FILE))
             && Config::load(path).is_ok()
     })?;
     Ok(Prepared { attached, watcher, listener, _lock })
@@ -174,15 +174,15 @@ fn keep_watching(names: Vec<String>, mut watcher: Watcher, metrics: WatchMetrics
 
 /// Neither a full disk nor a damaged file is a reason not to start.
 fn open_store(folder: &Path, health: &Health) -> Result<Option<Store>> {
-    let opened = match Store::create(folder) {
-        Err(error) if damage::is_damage(&error) => {
+    let opened = match Store::create_alone(folder) {
+        Err(error) if is_damage(&error) => {
             health.errors.inc();
-            rebuild::start_over(folder, &error)
+            start_over(folder, &error)
         }
         opened => opened,
     };
     match opened {
-        Err(error) if store::is_disk_full(&error, folder) => Ok(None),
+        Err(error) if folder::is_disk_full(&error, folder) => Ok(None),
         opened => opened.map(Some),
     }
 }

@@ -1,18 +1,23 @@
 //! The report and the probes' pages, made from the history on request.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use http::{StatusCode, Uri};
-use percent_encoding::percent_decode_str;
+use axum::Router;
+use axum::extract::{Path, RawQuery, State};
+use axum::response::Html;
+use axum::routing::get;
+use http::StatusCode;
+use probe_core::explain::{Explanation, NoSuchAttempt};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
 
-use super::server::{Page, page, plain};
-use crate::command::report::Query;
-use crate::dossier::Dossier;
-use crate::page::{explain, report};
-use crate::store::Store;
-use crate::store::history::{History, NotFound};
-use crate::store::writer::DamageAlarm;
+use crate::render::html;
+use crate::settings::Query;
+use crate::store::sqlite::{DamageAlarm, Store};
+use crate::store::{History, NotFound};
 
 /// Where pages come from.
 #[derive(Clone)]
@@ -21,49 +26,80 @@ pub struct Pages {
     pub damage: DamageAlarm,
 }
 
-pub fn is_page(path: &str) -> bool {
-    matches!(path, "/" | "/report" | "/probes") || path.starts_with("/probes/")
+/// One page is made at a time, because a report can take a hundred megabytes.
+type Source = State<Arc<Mutex<Pages>>>;
+type Answer = Result<Html<String>, Refusal>;
+type Refusal = (StatusCode, String);
+
+impl Pages {
+    pub fn router(self) -> Router {
+        Router::new()
+            .route("/", get(list))
+            .route("/probes", get(list))
+            .route("/probes/{id}", get(probe))
+            .route("/report", get(report))
+            .with_state(Arc::new(Mutex::new(self)))
+    }
 }
 
-/// This reads the disk, and can take seconds.
-pub fn answer(source: &Pages, uri: &Uri) -> Page {
-    match render(source, uri) {
-        Ok(Ok(html)) => page(StatusCode::OK, "text/html; charset=utf-8", html),
-        Ok(Err(mistake)) => plain(StatusCode::BAD_REQUEST, &mistake),
-        Err(error) if error.is::<NotFound>() => plain(StatusCode::NOT_FOUND, &error.to_string()),
-        Err(error) => {
-            source.damage.check(&error);
-            tracing::warn!(error = format!("{error:#}"), "cannot make a page");
-            plain(StatusCode::INTERNAL_SERVER_ERROR, "the history cannot be read; the agent's log says why")
-        }
-    }
+async fn list(source: Source) -> Answer {
+    make(source, |history, _| Ok(html::explain::list(&history.bad_probes(LISTED)?))).await
 }
 
-/// The inner error is a mistake in the request.
-fn render(source: &Pages, uri: &Uri) -> Result<Result<String, String>> {
-    let history: &mut dyn History = &mut Store::open(&source.data_dir)?;
-    let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned();
-    if let Some(id) = uri.path().strip_prefix("/probes/") {
-        let (record, traces) = history.probe(&percent_decode_str(id).decode_utf8_lossy())?;
-        let attempt = pairs.find(|(name, _)| name == "attempt").and_then(|(_, number)| number.parse().ok());
-        return Ok(Dossier::new(record, &traces, attempt)
-            .map(|dossier| explain::render(&dossier))
-            .map_err(|error| error.to_string()));
+async fn probe(source: Source, Path(id): Path<String>, RawQuery(query): RawQuery) -> Answer {
+    #[derive(Deserialize)]
+    struct Which {
+        attempt: Option<usize>,
     }
-    if uri.path() != "/report" {
-        return Ok(Ok(explain::list(&history.bad_probes(LISTED)?)));
-    }
-    match Query::from_pairs(pairs)
-        .map_err(anyhow::Error::from)
-        .and_then(|query| Ok((query.time()?, query.settings()?)))
-    {
-        Ok((time, settings)) => {
-            let (report, damage) = history.report(time, &settings)?;
-            damage.iter().for_each(|error| source.damage.check(error));
-            Ok(Ok(report::render(&report, &settings.zone, true)))
+
+    let Which { attempt } = serde_html_form::from_str(&query.unwrap_or_default()).map_err(mistake)?;
+    make(source, move |history, _| {
+        let (record, traces) = history.probe(&id)?;
+        Ok(html::explain::render(&Explanation::new(record, &traces, attempt)?))
+    })
+    .await
+}
+
+async fn report(source: Source, RawQuery(query): RawQuery) -> Answer {
+    let query = serde_html_form::from_str::<Query>(&query.unwrap_or_default());
+    let query = query
+        .map_err(|error| mistake(error.to_string().replace("unknown field `", "this page has no `--")))?;
+    let (time, settings) = (query.time().map_err(mistake)?, query.settings().map_err(mistake)?);
+    make(source, move |history, alarm| {
+        let (report, damage) = history.report(time, &settings)?;
+        damage.iter().for_each(|error| alarm.check(error));
+        Ok(html::report::render(&report, &settings.zone, true))
+    })
+    .await
+}
+
+/// On a thread of its own, since it reads the disk and can take seconds.
+async fn make(
+    State(source): Source,
+    render: impl FnOnce(&mut dyn History, &DamageAlarm) -> Result<String> + Send + 'static,
+) -> Answer {
+    let source = source.lock_owned().await;
+    let made = spawn_blocking(move || {
+        let page = Store::open(&source.data_dir).and_then(|mut store| render(&mut store, &source.damage));
+        page.inspect_err(|error| source.damage.check(error))
+    });
+    made.await.unwrap_or_else(|_| Err(anyhow::anyhow!("its thread failed"))).map(Html).map_err(|error| {
+        match error {
+            _ if error.is::<NotFound>() => (StatusCode::NOT_FOUND, format!("{error}\n")),
+            _ if error.is::<NoSuchAttempt>() => mistake(error),
+            _ => {
+                tracing::warn!(error = format!("{error:#}"), "cannot make a page");
+                (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "the page cannot be made; the agent's log says why\n".into(),
+                )
+            }
         }
-        Err(mistake) => Ok(Err(format!("{mistake:#}"))),
-    }
+    })
+}
+
+fn mistake(error: impl std::fmt::Display) -> Refusal {
+    (StatusCode::BAD_REQUEST, format!("{error:#}\n"))
 }
 
 const LISTED: u32 = 200;

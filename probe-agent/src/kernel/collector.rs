@@ -6,9 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{MapData, RingBuf};
-use probe_core::limits;
-use probe_core::trace::{Happening, IpTag, KernelEvent, KernelLog, Segment};
-use probe_core::units::{Seq, Tick, Time};
+use probe_core::model::{IpTag, KernelEvent, KernelLog, Segment, Seq, TcpEvent, Tick, Time, limits};
 use probe_ebpf::{Event, Tally, has, kind, tcp_flag, tcp_state};
 
 pub struct Collector {
@@ -68,7 +66,7 @@ impl Collector {
             inbox.received += 1;
             if inbox.log.events.len() >= limits::KERNEL_EVENTS {
                 inbox.log.lost += 1;
-            } else if let Some(what) = happening(&event) {
+            } else if let Some(what) = tcp_event(&event) {
                 inbox.log.events.push(KernelEvent { at: Time(event.at as i64 + self.clock_offset), what });
             }
         }
@@ -87,17 +85,17 @@ impl Collector {
     }
 }
 
-fn happening(event: &Event) -> Option<Happening> {
+fn tcp_event(event: &Event) -> Option<TcpEvent> {
     Some(match (event.kind, event.state) {
-        (kind::STATE, tcp_state::SYN_SENT) => Happening::SynSent,
-        (kind::STATE, tcp_state::ESTABLISHED) => Happening::Established,
-        (kind::STATE, tcp_state::CLOSE_WAIT) => Happening::Fin,
-        (kind::RETRANSMIT, _) => Happening::Retransmit,
-        (kind::RESET, _) => Happening::Reset,
+        (kind::STATE, tcp_state::SYN_SENT) => TcpEvent::SynSent,
+        (kind::STATE, tcp_state::ESTABLISHED) => TcpEvent::Established,
+        (kind::STATE, tcp_state::CLOSE_WAIT) => TcpEvent::Fin,
+        (kind::RETRANSMIT, _) => TcpEvent::Retransmit,
+        (kind::RESET, _) => TcpEvent::Reset,
         // The tracepoint reports the resets that TCP accepts.
         (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::RST != 0 => return None,
-        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::SYN != 0 => Happening::SynAck(Seq(event.seq)),
-        (kind::SEGMENT, _) => Happening::Segment(segment(event)),
+        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::SYN != 0 => TcpEvent::SynAck(Seq(event.seq)),
+        (kind::SEGMENT, _) => TcpEvent::Segment(segment(event)),
         _ => return None,
     })
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use aya::programs::{BtfTracePoint, SocketFilter};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use probe_core::trace::KernelLog;
+use probe_core::model::KernelLog;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::collector::Collector;

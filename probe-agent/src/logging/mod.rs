@@ -93,7 +93,7 @@ mod tests {
         count_panics(panics.clone());
         let subscriber = tracing_subscriber::fmt().with_writer(log.try_clone().unwrap()).finish();
         let ended = tracing::subscriber::with_default(subscriber, || {
-            crate::command::block_on(async { tokio::task::spawn_local(async { panic!("sk-secret") }).await })
+            crate::runtime::block_on(async { tokio::task::spawn_local(async { panic!("sk-secret") }).await })
         });
         std::panic::set_hook(usual_hook);
 

@@ -6,16 +6,9 @@ use anyhow::Error;
 use rusqlite::ErrorCode;
 
 /// Part of a history cannot be read.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{} is damaged, so records may be missing", .0.display())]
 pub struct Damaged(pub PathBuf);
-
-impl std::fmt::Display for Damaged {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{} is damaged, so records may be missing", self.0.display())
-    }
-}
-
-impl std::error::Error for Damaged {}
 
 pub fn is_damage(error: &Error) -> bool {
     let is_corrupt = |error: &rusqlite::Error| {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use probe_core::trace::{Ending, FailureKind, KernelLog, Span, Trace};
-use probe_core::units::Time;
+use probe_core::model::{Connection, Ending, FailureKind, KernelLog, Span, Time};
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout_at};
 
-use super::{dns, failed, socket, waited};
+use super::failure::{failed, waited};
+use super::{dns, socket};
 use crate::kernel::{Kernel, Watch};
-use crate::target::Target;
+use crate::settings::Target;
 use crate::{clock, host};
 
 pub struct Line {
@@ -23,22 +23,22 @@ pub struct Line {
     pub peer: SocketAddr,
 }
 
-/// Notes its facts in `trace`, whether it succeeds or not.
+/// Notes its facts in `connection`, whether it succeeds or not.
 pub async fn dial(
     target: &Target,
     kernel: Option<&Arc<Kernel>>,
     deadline: Time,
-    trace: &mut Trace,
+    connection: &mut Connection,
 ) -> Result<Line, Ending> {
     let give_up = |start: Time| (start + target.timeouts.connect).min(deadline);
-    let addresses = match &target.hop.addresses {
+    let addresses = match &target.route.hop.addresses {
         Some(addresses) => addresses.clone(),
-        None => dns::resolve(&target.hop.host, give_up(clock::now()), trace).await?,
+        None => dns::resolve(&target.route.hop.host, give_up(clock::now()), connection).await?,
     };
 
     let start = clock::now();
     let mut waiting =
-        alternate(&addresses).map(|ip| SocketAddr::new(ip, target.hop.port)).enumerate().peekable();
+        alternate(&addresses).map(|ip| SocketAddr::new(ip, target.route.hop.port)).enumerate().peekable();
     let mut racing = FuturesUnordered::new();
     let mut worst: Option<(SocketAddr, io::Error, Option<Watch>)> = None;
     loop {
@@ -53,10 +53,10 @@ pub async fn dial(
         };
         match next {
             Some((position, address, (Ok(socket), watch))) => {
-                trace.connect = Some(Span { start, end: clock::now() });
-                (trace.peer, trace.fell_back) = (Some(address.to_string()), position > 0);
+                connection.connect = Some(Span { start, end: clock::now() });
+                (connection.peer, connection.fell_back) = (Some(address.to_string()), position > 0);
                 if kernel.is_some() && watch.is_none() {
-                    trace.kernel = Some(KernelLog { events: Vec::new(), lost: 1 });
+                    connection.kernel = Some(KernelLog { events: Vec::new(), lost: 1 });
                 }
                 return Ok(Line { socket, watch, peer: address });
             }
@@ -70,12 +70,12 @@ pub async fn dial(
     }
 
     let Some((address, error, watch)) = worst else {
-        return Err(failed(FailureKind::NoSuchName, &target.hop.host));
+        return Err(failed(FailureKind::NoSuchName, &target.route.hop.host));
     };
-    trace.peer = Some(address.to_string());
-    trace.host.offline_at = host::is_offline(address).then(clock::now);
+    connection.peer = Some(address.to_string());
+    connection.host.offline_at = host::is_offline(address).then(clock::now);
     if let Some(watch) = watch {
-        trace.kernel = Some(watch.finish().await);
+        connection.kernel = Some(watch.finish().await);
     }
     Err(match kind(&error) {
         FailureKind::ConnectTimeout => failed(FailureKind::ConnectTimeout, waited(start)),
@@ -91,7 +91,7 @@ async fn connect(
 ) -> (io::Result<AsyncFd<Socket>>, Option<Watch>) {
     let mut watch = None;
     let connecting = async {
-        let socket = socket::open(address, target.keepalive, target.timeouts.total)?;
+        let socket = socket::open(address, target.route.keepalive, target.timeouts.total)?;
         watch = kernel.and_then(|kernel| {
             let marked = kernel.watch(std::os::fd::AsFd::as_fd(&socket));
             marked.inspect_err(|error| tracing::warn!("no kernel timing for one probe: {error:#}")).ok()

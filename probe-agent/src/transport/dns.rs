@@ -8,18 +8,17 @@ use std::time::Duration;
 
 use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType};
 use futures_util::future::maybe_done;
-use probe_core::trace::{Ending, Failure, FailureKind, Span, Trace};
-use probe_core::units::Time;
+use probe_core::model::{Connection, Ending, Failure, FailureKind, Span, Time};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout_at};
 
-use super::{failed, waited};
+use super::failure::{failed, waited};
 use crate::clock;
 
 type Found = Result<Vec<IpAddr>, Ending>;
 
-/// Notes its facts in `trace`, whether it succeeds or not.
-pub async fn resolve(host: &str, give_up: Time, trace: &mut Trace) -> Found {
+/// Notes its facts in `connection`, whether it succeeds or not.
+pub async fn resolve(host: &str, give_up: Time, connection: &mut Connection) -> Found {
     let start = clock::now();
     let mut lookup = std::pin::pin!(timeout_at(clock::instant(give_up), look_up(host)));
     // A slow lookup has the resolver checked beside it, so that the check adds little to its time.
@@ -31,10 +30,10 @@ pub async fn resolve(host: &str, give_up: Time, trace: &mut Trace) -> Found {
     let found = found
         .unwrap_or_else(|_| Err(failed(FailureKind::NoResolver, format!("no answer in {}", waited(start)))));
     match &found {
-        Ok(_) => trace.dns = Some(Span { start, end: clock::now() }),
+        Ok(_) => connection.dns = Some(Span { start, end: clock::now() }),
         Err(ending) if is_unanswered(ending) => {
             check.as_mut().await;
-            trace.host.resolver_is_down = check.take_output() == Some(false);
+            connection.host.resolver_is_down = check.take_output() == Some(false);
         }
         Err(_) => {}
     }

@@ -1,4 +1,4 @@
-//! Polls the layers above a [`Wire`], feeds them when they rest, and keeps the time limits.
+//! Polls the layers above a [`Wire`], feeds them when they have nothing to do, and keeps the time limits.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
-use probe_core::limits::{self, Limit};
-use probe_core::progress::{Phase, Progress};
-use probe_core::trace::Ending;
+use probe_core::model::limits::Limit;
+use probe_core::model::{Ending, limits};
+use probe_core::probing::{Phase, Progress};
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
@@ -61,7 +61,7 @@ impl<'a> Driver<'a> {
         if self.timed != self.progress.phase {
             self.set_timer();
         }
-        // Tokio's own budget would make a layer look at rest when it is not, so this takes turns by itself.
+        // Tokio's own budget would make a layer look idle when it is not, so this takes turns by itself.
         unconstrained(poll_fn(|cx| self.poll(cx, &mut step))).await
     }
 
@@ -111,7 +111,7 @@ impl<'a> Driver<'a> {
     fn look(&mut self) -> Option<Ending> {
         let now = clock::now();
         if let Some(counters) = self.wire.counters() {
-            self.progress.on_glance(counters.glance(), now);
+            self.progress.on_tcp_info(counters.tcp_info(), now);
         }
         (self.observer)(&self.progress);
         self.set_timer();

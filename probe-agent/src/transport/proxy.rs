@@ -2,15 +2,14 @@
 
 use std::io;
 
-use probe_core::limits;
-use probe_core::trace::{Ending, FailureKind};
+use probe_core::model::{Ending, FailureKind, limits};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
 use super::driver::Driver;
-use super::failed;
+use super::failure::failed;
 use super::wire::Wire;
-use crate::target::endpoint::Proxy;
+use crate::settings::Proxy;
 
 /// The proxy learns the relay's host and port, and never the key.
 pub async fn tunnel(driver: &mut Driver<'_>, proxy: &Proxy, to: &Url) -> Result<(), Ending> {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use probe_core::progress::{Glance, KEEPALIVE};
+use probe_core::probing::{KEEPALIVE, TcpInfo};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
 pub fn open(address: SocketAddr, keepalive: bool, deadline: Duration) -> io::Result<Socket> {
@@ -19,51 +19,40 @@ pub fn open(address: SocketAddr, keepalive: bool, deadline: Duration) -> io::Res
     Ok(socket)
 }
 
-/// The start of the kernel's `struct tcp_info`, which only ever grows at its end.
-#[repr(C)]
-#[derive(Default)]
-pub struct Counters {
-    states: [u8; 2],
-    retransmits: u8,
-    probes: u8,
-    flags: [u8; 4],
-    sizes: [u32; 11],
-    last_data_received_ms: u32,
-    last_ack_received_ms: u32,
-    path: [u32; 2],
-    rtt_us: u32,
-    totals: [u32; 19],
-    min_rtt_us: u32,
-}
+/// The kernel's `TCP_INFO` for one socket.
+pub struct Counters(libc::tcp_info);
 
 impl Counters {
     pub fn of(socket: &Socket) -> Option<Self> {
-        let mut counters = Self::default();
-        let mut len = size_of::<Self>() as libc::socklen_t;
-        // SAFETY: the kernel writes at most `len` bytes, and any bytes make a valid `Counters`.
+        // SAFETY: the struct holds only integers, so any bytes make a valid one.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let mut len = size_of_val(&info) as libc::socklen_t;
+        // SAFETY: the kernel writes at most `len` bytes, which is the struct's size.
         let status = unsafe {
             libc::getsockopt(
                 socket.as_raw_fd(),
                 libc::IPPROTO_TCP,
                 libc::TCP_INFO,
-                (&raw mut counters).cast(),
+                (&raw mut info).cast(),
                 &mut len,
             )
         };
-        (status == 0 && len as usize == size_of::<Self>()).then_some(counters)
+        // An older kernel fills in less of it.
+        (status == 0 && len as usize > std::mem::offset_of!(libc::tcp_info, tcpi_min_rtt))
+            .then_some(Self(info))
     }
 
-    pub fn glance(&self) -> Glance {
-        Glance {
-            silence: Duration::from_millis(self.last_data_received_ms.min(self.last_ack_received_ms).into()),
-            unanswered_probes: self.probes,
-            unanswered_retransmits: self.retransmits,
-            rtt: Duration::from_micros(self.rtt_us.into()),
+    pub fn tcp_info(&self) -> TcpInfo {
+        TcpInfo {
+            silence: Duration::from_millis(self.0.tcpi_last_data_recv.min(self.0.tcpi_last_ack_recv).into()),
+            unanswered_probes: self.0.tcpi_probes,
+            unanswered_retransmits: self.0.tcpi_retransmits,
+            rtt: Duration::from_micros(self.0.tcpi_rtt.into()),
         }
     }
 
     pub fn min_rtt_ms(&self) -> Option<f64> {
-        (self.min_rtt_us != u32::MAX).then(|| f64::from(self.min_rtt_us) / 1e3)
+        (self.0.tcpi_min_rtt != u32::MAX).then(|| f64::from(self.0.tcpi_min_rtt) / 1e3)
     }
 }
 

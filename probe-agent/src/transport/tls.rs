@@ -3,17 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
+use probe_core::model::{Close, Ending, FailureKind, Flight, Handshake, Span};
 use probe_core::text::Scrubber;
-use probe_core::trace::{Close, Ending, FailureKind, Flight, Handshake, Span};
 use rustls::pki_types::ServerName;
 use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, Error};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::driver::Driver;
-use super::unit::Unit;
+use super::failure::{cause, failed, waited};
+use super::framing::Framing;
 use super::wire::Wire;
-use super::{cause, failed, waited};
 use crate::clock;
 
 pub async fn handshake(
@@ -22,7 +22,7 @@ pub async fn handshake(
     scrubber: &Scrubber,
 ) -> Result<(TlsStream<Wire>, Handshake), Ending> {
     let wire = driver.wire.clone();
-    wire.set_unit(Unit::TlsRecord);
+    wire.set_framing(Framing::TlsRecord);
     wire.log_writes();
     let start = clock::now();
     let connecting = TlsConnector::from(config.clone()).connect(name.clone(), wire.clone());

@@ -1,8 +1,8 @@
-//! The bottom of the stack: hands the socket's bytes upward one unit at a time.
+//! The bottom of the stack: hands the socket's bytes upward one record or line at a time.
 //!
 //! rustls, hyper and h2 all read ahead when they can. Here they cannot: the [`Driver`](super::driver::Driver) releases
 //! the next TLS record only when they have made all they can of the last. So whatever they produce was completed by
-//! the latest unit, and its end is the TCP offset to look up.
+//! the latest record or line, and its end is the TCP offset to look up.
 
 use std::cell::RefCell;
 use std::io;
@@ -10,14 +10,13 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
-use probe_core::trace::{Close, Mark};
-use probe_core::units::{Offset, Time};
+use probe_core::model::{Close, Mark, Offset, Time};
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::framing::Framing;
 use super::socket::Counters;
-use super::unit::Unit;
 use crate::clock;
 
 #[derive(Clone)]
@@ -25,7 +24,7 @@ pub struct Wire(Rc<RefCell<State>>);
 
 struct State {
     socket: AsyncFd<Socket>,
-    unit: Unit,
+    framing: Framing,
     /// `buffer[taken..released]` may go upward, and `buffer[released..]` waits its turn.
     buffer: Vec<u8>,
     taken: usize,
@@ -48,7 +47,7 @@ impl Wire {
     pub fn new(socket: AsyncFd<Socket>) -> Self {
         Self(Rc::new(RefCell::new(State {
             socket,
-            unit: Unit::Line,
+            framing: Framing::Line,
             buffer: Vec::new(),
             taken: 0,
             released: 0,
@@ -62,11 +61,11 @@ impl Wire {
         })))
     }
 
-    pub fn set_unit(&self, unit: Unit) {
-        self.0.borrow_mut().unit = unit;
+    pub fn set_framing(&self, framing: Framing) {
+        self.0.borrow_mut().framing = framing;
     }
 
-    /// The end of the latest unit.
+    /// The end of the latest record or line.
     pub fn mark(&self) -> Mark {
         self.0.borrow().mark
     }
@@ -100,10 +99,10 @@ impl Wire {
         self.0.borrow().starved
     }
 
-    /// Releases the next unit, or the close, if it has been read.
+    /// Releases the next record or line, or the close, if it has been read.
     pub(super) fn release(&self) -> bool {
         let state = &mut *self.0.borrow_mut();
-        match state.unit.len_in(&state.buffer[state.released..]) {
+        match state.framing.len_in(&state.buffer[state.released..]) {
             Some(len) => {
                 state.released += len;
                 state.mark = Mark { end: Offset(state.mark.end.0 + len as u64), ..state.last_read };
@@ -141,8 +140,11 @@ impl Wire {
             match result {
                 Ok(0) => state.close = Some(Close::Fin),
                 Ok(_) => {
-                    state.last_read =
-                        Mark { read: now, rested_until: super::rest::rested_until(), ..state.mark }
+                    state.last_read = Mark {
+                        read: now,
+                        coalesced_until: super::coalescing::coalesced_until(),
+                        ..state.mark
+                    }
                 }
                 Err(rustix::io::Errno::AGAIN) if guard.is_some() => continue,
                 Err(rustix::io::Errno::AGAIN) => return Poll::Pending,

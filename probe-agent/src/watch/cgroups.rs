@@ -1,12 +1,11 @@
 //! Follows each watched cgroup by its path. A service that restarts gets a new one there, with another id.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::maps::{Array, Map, MapData};
 
-use super::Filter;
+use crate::settings::{Filter, cgroup_id};
 
 pub struct Cgroups {
     ids: Array<MapData, u64>,
@@ -30,12 +29,4 @@ impl Cgroups {
         });
         renewed.collect()
     }
-}
-
-/// A path may also be given as `/proc/PID/cgroup` shows it.
-pub fn cgroup_id(path: &Path) -> Result<u64> {
-    let candidates =
-        [path.to_owned(), Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path))];
-    let cgroup = candidates.iter().find(|folder| folder.join("cgroup.controllers").exists());
-    Ok(cgroup.with_context(|| format!("{} is not a cgroup v2 folder", path.display()))?.metadata()?.ino())
 }

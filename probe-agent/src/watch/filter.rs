@@ -1,61 +1,41 @@
-//! What a user asks to watch, and the same in the kernel's terms.
+//! What a user asks to watch, in the kernel's terms.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
 use probe_ebpf::watch::{MAX_WATCHES, Scope, Settings};
 
-use super::cgroups::cgroup_id;
-use super::peer::Peer;
+use crate::settings::{Filter, cgroup_id};
 
-#[derive(Clone, PartialEq, clap::Args)]
-pub struct Filter {
-    /// The relay. The port is 443 unless one is given
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub peer: Peer,
-    /// Only this process
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
-    pub pid: Option<u32>,
-    /// Only processes in or under this cgroup, such as /sys/fs/cgroup/system.slice/app.service (needs Linux 5.14)
-    #[arg(long, value_name = "PATH")]
-    pub cgroup: Option<PathBuf>,
-    /// Every network namespace, containers included, rather than the agent's own
-    #[arg(long)]
-    pub all_namespaces: bool,
-}
-
-impl Filter {
-    fn scope(&self) -> Result<Scope> {
-        if let Some(pid) = self.pid {
-            let process = rustix::process::Pid::from_raw(pid as i32).map(rustix::process::test_kill_process);
-            ensure!(
-                process.is_some_and(|found| found != Err(rustix::io::Errno::SRCH)),
-                "no process has the id {pid}"
-            );
-        }
-        let (release, version) = crate::kernel::requirements::release();
+fn scope(filter: &Filter) -> Result<Scope> {
+    if let Some(pid) = filter.pid {
+        let process = rustix::process::Pid::from_raw(pid as i32).map(rustix::process::test_kill_process);
         ensure!(
-            self.cgroup.is_none() || version >= OLDEST_FOR_CGROUPS,
-            "watching a cgroup needs Linux {}.{} or later, and this is {release}; watch a pid instead",
-            OLDEST_FOR_CGROUPS.0,
-            OLDEST_FOR_CGROUPS.1
+            process.is_some_and(|found| found != Err(rustix::io::Errno::SRCH)),
+            "no process has the id {pid}"
         );
-        Ok(Scope {
-            has_cgroup: self.cgroup.as_deref().map(cgroup_id).transpose()?.is_some().into(),
-            net_namespace: if self.all_namespaces { 0 } else { own_namespace("net")?.ino() as u32 },
-            pid: self.pid.unwrap_or(0),
-            port: self.peer.port.to_be(),
-        })
     }
+    let (release, version) = crate::kernel::requirements::release();
+    ensure!(
+        filter.cgroup.is_none() || version >= OLDEST_FOR_CGROUPS,
+        "watching a cgroup needs Linux {}.{} or later, and this is {release}; watch a pid instead",
+        OLDEST_FOR_CGROUPS.0,
+        OLDEST_FOR_CGROUPS.1
+    );
+    Ok(Scope {
+        has_cgroup: filter.cgroup.as_deref().map(cgroup_id).transpose()?.is_some().into(),
+        net_namespace: if filter.all_namespaces { 0 } else { own_namespace("net")?.ino() as u32 },
+        pid: filter.pid.unwrap_or(0),
+        port: filter.peer.port.to_be(),
+    })
 }
 
 pub fn settings(filters: &[&Filter]) -> Result<Settings> {
     let mut scopes = [Scope::zeroed(); MAX_WATCHES];
     for (index, filter) in filters.iter().enumerate() {
-        scopes[index] = filter.scope().with_context(|| format!("cannot watch {}", filter.peer))?;
+        scopes[index] = scope(filter).with_context(|| format!("cannot watch {}", filter.peer))?;
     }
     let pids = own_namespace("pid")?;
     Ok(Settings {

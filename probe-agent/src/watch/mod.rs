@@ -8,7 +8,6 @@ mod connections;
 mod filter;
 mod offsets;
 mod owners;
-mod peer;
 mod tracker;
 
 use std::net::IpAddr;
@@ -27,13 +26,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::addresses::Addresses;
 use self::cgroups::Cgroups;
-pub use self::cgroups::cgroup_id;
 use self::connections::Connections;
-pub use self::filter::Filter;
 use self::owners::OwnerSearch;
-use self::peer::Peer;
 pub use self::tracker::{Line, News, Tracker};
 use crate::kernel;
+use crate::settings::{Filter, Peer};
 
 /// A watch is known by its place among the filters. The programs detach when this is dropped.
 pub struct Watcher {

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::net::{Ipv6Addr, SocketAddr};
 
 use jiff::{SignedDuration, Timestamp};
-use probe_core::record::{SCHEMA, TcpEnd};
+use probe_core::model::{SCHEMA, Seq, TcpEnd, Time};
 use probe_core::text::printable;
-use probe_core::units::{Seq, Time};
-use probe_core::watch::{Arrival, Connection, Findings, Summary};
+use probe_core::watch::{Arrival, Findings, Summary, WatchedConnection};
 use probe_ebpf::watch::{Address, WatchEvent, owner};
 use probe_ebpf::{kind, tcp_flag, tcp_state};
 use serde::Serialize;
@@ -41,7 +40,7 @@ pub struct Tracker {
 }
 
 struct Open {
-    connection: Connection,
+    connection: WatchedConnection,
     started_at: Timestamp,
     latest: probe_ebpf::watch::Connection,
     was_reset: bool,
@@ -57,7 +56,10 @@ impl Tracker {
         let at = Time(event.at as i64 + self.clock_offset);
         let due = self.open.get(&event.socket).map_or(0, |open| open.latest.serial.wrapping_add(1));
         let open = self.open.entry(event.socket).or_insert_with(|| Open {
-            connection: Connection::new(at, (event.kind, event.state) == (kind::STATE, tcp_state::SYN_SENT)),
+            connection: WatchedConnection::new(
+                at,
+                (event.kind, event.state) == (kind::STATE, tcp_state::SYN_SENT),
+            ),
             started_at: Timestamp::now() - SignedDuration::from_nanos(clock::now().0 - at.0),
             latest: watched.connection,
             was_reset: false,

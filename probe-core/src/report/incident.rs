@@ -7,37 +7,52 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::series::{Row, Samples, Series, timestamp};
-use crate::record::{Blame, Outcome};
+use crate::model::{Blame, Outcome};
 use crate::score::{Counting, Trouble};
 use crate::stats::median;
 
+/// A run of bad probes, joined across the targets and regions that shared its cause.
 #[derive(Debug, Serialize)]
 pub struct Incident {
     /// When its first and last bad probes began.
     pub start: Timestamp,
+    /// The start of the last bad probe, so the trouble itself may have lasted up to an interval longer.
     pub end: Timestamp,
     /// It lasts to the end of the data.
     pub ongoing: bool,
+    /// How far it reached, and so whose it was.
     pub scope: Scope,
+    /// The names of those that had bad probes in it.
     pub targets: BTreeSet<String>,
+    /// Where those probes were sent from. An agent with no region is the empty name.
     pub regions: BTreeSet<String>,
+    /// Over all its targets and regions.
     pub bad_probes: usize,
+    /// The ids of up to three of them, to give to `explain`.
     pub examples: Vec<String>,
 }
 
+/// How far an incident reached, by what other targets and regions saw at the time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Scope {
+    /// One region's way to one target: others were fine, and the probes point at the network.
     Path,
+    /// The target was bad from everywhere, and its baseline does not account for that.
     Relay,
+    /// The baseline itself was bad, in a way that could cause this.
     Provider,
+    /// Every target was bad from one region, and at least two were fine from elsewhere.
     Vm,
+    /// The target was bad from everywhere, and no baseline tells the two apart.
     RelayOrProvider,
+    /// The evidence fits several, as when a lone region cannot tell its route from a host that is down.
     Unknown,
 }
 
 impl Scope {
+    /// Why an incident gets this scope, as a clause for people.
     pub fn evidence(self) -> &'static str {
         match self {
             Self::Path => "bad from this region alone, with network evidence",

@@ -1,6 +1,6 @@
 //! Orders the targets of each model, and says what to buy.
 
-use super::Standing;
+use super::standing::Standing;
 use crate::score::Judgement;
 
 /// By verdict first, so that no target stands above one that passes unless it passes too.

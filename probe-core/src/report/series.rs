@@ -5,9 +5,10 @@ use std::ops::{Deref, Range};
 
 use jiff::Timestamp;
 
-use crate::record::{Price, Traffic};
-use crate::score::{Fields, Sample, count_false_refusals};
+use crate::model::{Price, Traffic};
+use crate::score::{Facts, Sample, count_false_refusals};
 
+/// A report's input. It keeps only a small [`Sample`] of each probe, so that a million fit in memory.
 #[derive(Default)]
 pub struct Samples {
     pub(super) series: Vec<Series>,
@@ -49,32 +50,31 @@ impl Deref for Row {
 }
 
 impl Samples {
-    pub fn add(&mut self, json: &str) -> serde_json::Result<()> {
-        let record: Fields = serde_json::from_str(json)?;
-        let region = self.region(record.region.as_ref().map_or("", |region| &region.0));
-        let series = self.series(&record.target.0, record.model.as_ref().map(|model| &model.0[..]));
+    /// Records can come in any order.
+    pub fn add(&mut self, facts: &Facts) {
+        let region = self.region(facts.region.as_deref().unwrap_or(""));
+        let series = self.series(&facts.target, facts.model.as_deref());
         let id_start = series.ids.len() as u32;
-        series.ids.push_str(&record.id.0[..record.id.0.floor_char_boundary(LONGEST_ID)]);
-        let row = Row { sample: record.sample(), region, id: id_start..series.ids.len() as u32 };
+        series.ids.push_str(&facts.id[..facts.id.floor_char_boundary(LONGEST_ID)]);
+        let row = Row { sample: facts.sample(), region, id: id_start..series.ids.len() as u32 };
 
-        let newness = (record.traffic == Traffic::Scheduled, row.at_ms);
+        let newness = (facts.traffic == Traffic::Scheduled, row.at_ms);
         if newness >= series.newest {
-            (series.newest, series.price, series.prompt_bytes) = (newness, record.price, record.prompt_bytes);
-            series.first_token_target_ms = record.first_token_target_ms;
-            if series.baseline.as_deref() != record.baseline.as_ref().map(|name| &name.0[..]) {
-                series.baseline = record.baseline.map(|name| name.0.into_owned());
+            (series.newest, series.price, series.prompt_bytes) = (newness, facts.price(), facts.prompt_bytes);
+            series.first_token_target_ms = facts.first_token_target_ms;
+            if series.baseline.as_deref() != facts.baseline.as_deref() {
+                series.baseline = facts.baseline.as_deref().map(String::from);
             }
         }
-        if let Some(name) = record.answer.model.map(|name| name.0) {
+        if let Some(name) = facts.replied_model.as_deref() {
             let has_room = series.replied.len() < MAX_MODEL_NAMES;
-            match series.replied.get_mut(&name[..]) {
+            match series.replied.get_mut(name) {
                 Some(count) => *count += 1,
-                None if has_room => drop(series.replied.insert(name.into_owned(), 1)),
+                None if has_room => drop(series.replied.insert(name.into(), 1)),
                 None => {}
             }
         }
         series.rows.push(row);
-        Ok(())
     }
 
     /// Once all are added: puts them in the order of time, and counts the refusals that later probes showed to be false.

@@ -1,9 +1,10 @@
 //! Signs of a swapped model or a padded bill. Each has innocent explanations too, so each says what was seen.
 
 use super::series::{Row, Series};
-use crate::pattern;
-use crate::record::Outcome;
+use crate::model::Outcome;
+use crate::pattern::pattern;
 use crate::stats::median;
+use crate::text::REDACTED;
 
 pub(super) fn find(series: &Series, baseline: Option<&Series>) -> Vec<String> {
     let mut signs = other_models(series, baseline);
@@ -24,7 +25,7 @@ fn other_models(series: &Series, baseline: Option<&Series>) -> Vec<String> {
     let baseline = baseline.filter(|baseline| asks_alike(series, baseline));
     let expected = || baseline.into_iter().flat_map(|baseline| baseline.replied.keys()).chain([asked]);
     let others = series.replied.iter().filter(|(name, _)| {
-        !name.contains(crate::text::REDACTED) && !expected().any(|expected| family(expected) == family(name))
+        !name.contains(REDACTED) && !expected().any(|expected| family(expected) == family(name))
     });
     let all: u64 = series.replied.values().sum();
     others

@@ -13,9 +13,13 @@ use crate::score::Slice;
 /// One hour of one day, on the report's wall clock.
 #[derive(Debug, Serialize)]
 pub struct Cell {
+    /// In the report's zone.
     pub date: Date,
+    /// From 0 to 23. An hour that repeats as the clocks go back is one cell.
     pub hour: i8,
+    /// The scored ones that began in it: at least 1.
     pub probes: u64,
+    /// On the first try.
     pub failed: u64,
     /// Completed, but stalled or over the first-token target.
     pub slow: u64,
@@ -29,12 +33,16 @@ impl Cell {
     }
 }
 
+/// One point of a smoothed chart. Each figure is `None` if no probe near it gives one.
 #[derive(Debug, Serialize)]
 pub struct Point {
+    /// The middle of the time that it sums up, which overlaps that of its neighbours.
     pub at: Timestamp,
+    /// Of first tries, from 0 to 1.
     pub success_rate: Option<f64>,
     /// Of the successes.
     pub first_token_p50_ms: Option<f64>,
+    /// Of the successes too, so failures do not raise it.
     pub first_token_p95_ms: Option<f64>,
 }
 

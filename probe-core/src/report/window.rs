@@ -1,4 +1,4 @@
-//! A named stretch of each day, on the wall clock of one zone.
+//! A named part of each day, on the wall clock of one zone.
 
 use std::fmt;
 
@@ -7,13 +7,18 @@ use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+/// Hours that recur each day and are scored apart, since a relay's load follows the clock.
 #[derive(Clone, Debug, Serialize)]
 pub struct Window {
+    /// What the report calls it, such as `night peak`.
     pub name: String,
+    /// Included. A time of day in `zone`.
     pub start: Time,
     /// Not included. At or before `start`, it is on the next day.
     pub end: Time,
+    /// Monday to Friday, by the day on which it begins.
     pub weekdays_only: bool,
+    /// Its daylight saving applies. It is serialised by name.
     #[serde(serialize_with = "by_name")]
     pub zone: TimeZone,
 }
@@ -21,6 +26,7 @@ pub struct Window {
 pub(super) const NIGHT_PEAK: &str = "night peak";
 
 impl Window {
+    /// From 21:00 to 01:00 every day, when relays are at their worst.
     pub fn night_peak(zone: TimeZone) -> Self {
         let (start, end) = (Time::constant(21, 0, 0, 0), Time::constant(1, 0, 0, 0));
         Self { name: NIGHT_PEAK.into(), start, end, weekdays_only: false, zone }
@@ -32,6 +38,7 @@ impl Window {
         Self { name: "North American working hours".into(), start, end, weekdays_only: true, zone: new_york }
     }
 
+    /// Whether that instant falls inside, by the wall clock of the window's own zone.
     pub fn holds(&self, time: Timestamp) -> bool {
         let local = self.zone.to_datetime(time);
         let (is_after_start, is_before_end) = (local.time() >= self.start, local.time() < self.end);

@@ -2,9 +2,8 @@
 //!
 //! Each of these has an innocent cause, and each is also a way for a relay to hide its bad minutes.
 
-use super::{Counting, Sample};
-use crate::record::Outcome;
-use crate::units::counted;
+use super::sample::{Counting, Sample};
+use crate::model::{Outcome, counted};
 
 /// The probes that a score leaves out, wholly or in part.
 #[derive(Clone, Copy, Default)]

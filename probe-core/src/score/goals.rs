@@ -2,21 +2,25 @@
 
 use serde::Serialize;
 
-use super::{Rate, Sample, Slice};
-use crate::units::{counted, human_ms};
+use super::sample::Sample;
+use super::statistics::{Rate, Slice};
+use crate::model::{counted, human_ms};
 
 /// The time to the first token that a relay is held against, unless the user sets another.
 pub const FIRST_TOKEN_TARGET_MS: f64 = 1500.0;
 /// The share that P95 allows to be slow or to fail may also stall, unless the user sets another.
 pub const MAX_STALL_RATE: f64 = 0.05;
 
+/// The limits that a target must meet. Rates are shares from 0 to 1.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Goals {
     /// For P95.
     pub first_token_ms: f64,
     /// For the Wilson lower bound.
     pub min_success: Option<f64>,
+    /// Of the streams that began. `None` sets no limit.
     pub max_interruption_rate: Option<f64>,
+    /// Of the streams that began, the share that may have a stall.
     pub max_stall_rate: f64,
 }
 
@@ -25,8 +29,11 @@ pub struct Goals {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Judgement {
+    /// Enough probes show that every goal is met.
     Pass,
+    /// There are too few probes or times to tell, or a pass would rest on probes that were left out.
     Unknown,
+    /// Some goal is shown to be missed.
     Fail,
 }
 

@@ -10,7 +10,7 @@
 //! ....xxxx......xxxxx....            counted: it came back
 //! ```
 
-use super::Sample;
+use super::sample::Sample;
 
 /// Follows one target's probes from one region, in the order of time.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Refusals, Sample};
+use super::refusals::Refusals;
+use super::sample::Sample;
 use crate::stats::wilson;
 
 /// One target's scheduled probes, summed in steps that bound its memory.
@@ -22,6 +23,7 @@ struct Step {
 }
 
 impl Rolling {
+    /// A day. It is counted in steps of ten minutes, so the window can reach that much further back.
     pub const WINDOW_MS: i64 = 86_400_000;
 
     /// The sample is counted against the relay if it is a false refusal.
@@ -49,6 +51,7 @@ impl Rolling {
         wilson(sum(|step| step.successes), sum(|step| step.scored)).map(|(lower, _)| lower)
     }
 
+    /// How many probes of the last day failed through our own key, settings or host, and so are not in the bound.
     pub fn excused(&self, now: Timestamp) -> u64 {
         self.window(now).map(|step| step.excused).sum()
     }

@@ -1,36 +1,45 @@
 //! The little of a record that scoring needs, small enough to hold a million of.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use crate::record::{
-    Blame, Cause, CountedBy, Jitter, Outcome, Price, Record, SdkUse, Stall, Timing, Tokens, Traffic,
-};
+use crate::model::{Blame, Outcome, Record};
 
 /// One probe. Where a number is NaN it was not measured.
 #[derive(Clone, Debug)]
 pub struct Sample {
+    /// When the probe began, by the wall clock, since 1970.
     pub at_ms: i64,
+    /// Milliseconds since the request was written, on the last try.
     pub first_token: f64,
+    /// Milliseconds from the request to the end, on the last try.
     pub total: f64,
+    /// Output tokens. Measured only if the last try completed.
     pub per_second: f32,
+    /// In milliseconds: total, network, buffer, generation and local.
     pub jitter: [f32; 5],
     /// Counts that the relay's usage gave, or 0.
     pub prompt_tokens: u32,
+    /// By usage, reasoning included, and never by counting frames; or 0.
     pub output_tokens: u32,
+    /// The part of `output_tokens` that usage declares as reasoning, or 0.
     pub reasoning_tokens: u32,
+    /// Of text and tool arguments that we saw, to hold the usage against.
     pub answer_bytes: u32,
+    /// Of reasoning that came in fields of its own.
     pub reasoning_bytes: u32,
     /// Of the first try.
     pub outcome: Outcome,
+    /// Of the first try. A refusal that proves false is changed from `Config` to `AccountPool`.
     pub blame: Option<Blame>,
+    /// It can change with hindsight, by what later probes and other regions show.
     pub counting: Counting,
     /// As in the record.
     pub silenced: u32,
+    /// Trouble of our own took its first token's time, or a stall.
     pub is_untimed: bool,
+    /// If so, it is scored apart and is part of no incident.
     pub is_burst: bool,
+    /// The last try completed, whatever the first did.
     pub completed_at_last: bool,
     /// Set if the first try failed, or the stream stalled.
     pub trouble: Option<Trouble>,
@@ -38,15 +47,22 @@ pub struct Sample {
     pub shows_network: bool,
     /// Each is `None` where the probe is not in that rate's denominator.
     pub parsed: Option<bool>,
+    /// Whether it completed in the end, if its first try was retryable.
     pub recovered: Option<bool>,
+    /// Whether it ended as an interruption, if a stream began on the last try.
     pub interrupted: Option<bool>,
+    /// Whether it had a stall, if a stream began on the last try.
     pub stalled: Option<bool>,
+    /// Whether plain iteration with the official SDK raises, if the last try completed.
     pub breaks_sdk: Option<bool>,
+    /// Whether most content left the sender in batches, if that could be told.
     pub buffered: Option<bool>,
 }
 
+/// Whether a probe is in its target's score, and if not, why.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Counting {
+    /// It counts for or against the relay.
     Scored,
     /// It failed through our own key, settings or host. It is shown, and can keep a target from passing.
     Excused,
@@ -75,14 +91,18 @@ impl Trouble {
 }
 
 impl Sample {
-    pub fn of(record: &Record) -> Self {
-        Fields::of(record).sample()
+    /// The blame for the last try of this sample's record. A refusal that the scorer does not believe is the relay's on every try.
+    pub fn last_blame(&self, record: &Record) -> Option<Blame> {
+        let is_like_first = (record.last.outcome, record.last.blame) == record.first_try();
+        if is_like_first { self.blame } else { record.last.blame }
     }
 
+    /// On the first try: a retry that completes is no success.
     pub fn succeeded(&self) -> bool {
         self.outcome == Outcome::Completed
     }
 
+    /// Whether it counts for or against the relay: it is neither excused nor from a sick VM.
     pub fn is_scored(&self) -> bool {
         self.counting == Counting::Scored
     }
@@ -98,6 +118,7 @@ impl Sample {
         is_broken || matches!(self.outcome, Outcome::Empty | Outcome::ErrorInStream)
     }
 
+    /// When the probe began. 1970 if `at_ms` is out of range.
     pub fn time(&self) -> Timestamp {
         Timestamp::from_millisecond(self.at_ms).unwrap_or_default()
     }
@@ -110,189 +131,5 @@ impl Sample {
 
     pub(super) fn count_against_relay(&mut self) {
         (self.blame, self.counting) = (Some(Blame::AccountPool), Counting::Scored);
-    }
-}
-
-/// The fields of a record that a sample and a report need. Reading only these from JSON is several times quicker.
-#[derive(Deserialize)]
-pub struct Fields<'a> {
-    #[serde(borrow)]
-    pub id: Text<'a>,
-    pub target: Text<'a>,
-    pub region: Option<Text<'a>>,
-    pub model: Option<Text<'a>>,
-    pub baseline: Option<Text<'a>>,
-    started_at: Timestamp,
-    #[serde(default)]
-    pub traffic: Traffic,
-    pub price: Option<Price>,
-    pub prompt_bytes: Option<u64>,
-    pub first_token_target_ms: Option<f64>,
-    silenced_probes: Option<u32>,
-    #[serde(default)]
-    untimed: bool,
-    outcome: Outcome,
-    blame: Option<Blame>,
-    #[serde(default)]
-    http: Http,
-    #[serde(default)]
-    timing_ms: Timing,
-    #[serde(default)]
-    tokens: Tokens,
-    #[serde(default)]
-    pub answer: Answer<'a>,
-    #[serde(default)]
-    jitter_ms: Jitter,
-    buffered: Option<bool>,
-    #[serde(default)]
-    stalls: Cow<'a, [Stall]>,
-    #[serde(default)]
-    tcp: Tcp,
-    parse_success: Option<bool>,
-    sdk_raises: Option<bool>,
-    sdk_raises_in: Option<SdkUse>,
-    #[serde(default)]
-    attempts: Vec<Attempt>,
-}
-
-#[derive(Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-#[derive(Default, Deserialize)]
-struct Http {
-    status: Option<u16>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct Answer<'a> {
-    #[serde(borrow)]
-    pub model: Option<Text<'a>>,
-    bytes: Option<u64>,
-    reasoning_bytes: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-struct Tcp {
-    syn_retransmits: Option<u64>,
-    retransmits: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Attempt {
-    outcome: Outcome,
-    blame: Option<Blame>,
-    retryable: Option<bool>,
-    #[serde(default)]
-    http: Http,
-}
-
-impl<'a> Fields<'a> {
-    pub fn of(record: &'a Record) -> Self {
-        let (last, text) = (&record.last, |text: &'a String| Text(text.into()));
-        let attempts = record.attempts.iter().map(|attempt| Attempt {
-            outcome: attempt.outcome,
-            blame: attempt.blame,
-            retryable: attempt.retryable,
-            http: Http { status: attempt.http.status },
-        });
-        Self {
-            id: text(&record.id),
-            target: text(&record.target),
-            region: record.region.as_ref().map(text),
-            model: record.model.as_ref().map(text),
-            baseline: record.baseline.as_ref().map(text),
-            started_at: record.started_at,
-            traffic: record.traffic,
-            price: record.price,
-            prompt_bytes: record.prompt_bytes,
-            first_token_target_ms: record.first_token_target_ms,
-            silenced_probes: record.silenced_probes,
-            untimed: last.untimed,
-            outcome: last.outcome,
-            blame: last.blame,
-            http: Http { status: last.http.status },
-            timing_ms: last.timing_ms,
-            tokens: last.tokens,
-            answer: Answer {
-                model: last.answer.model.as_ref().map(text),
-                bytes: last.answer.bytes,
-                reasoning_bytes: last.answer.reasoning_bytes,
-            },
-            jitter_ms: last.jitter_ms,
-            buffered: last.buffered,
-            stalls: Cow::Borrowed(&last.stalls),
-            tcp: Tcp { syn_retransmits: last.tcp.syn_retransmits, retransmits: last.tcp.retransmits },
-            parse_success: last.parse_success,
-            sdk_raises: last.sdk_raises,
-            sdk_raises_in: last.sdk_raises_in,
-            attempts: attempts.collect(),
-        }
-    }
-
-    pub fn sample(&self) -> Sample {
-        let first = self.attempts.first();
-        let (outcome, blame) = first.map_or((self.outcome, self.blame), |first| (first.outcome, first.blame));
-        let was_retryable = first.and_then(|first| first.retryable).unwrap_or(self.attempts.len() > 1);
-        let completed_at_last = self.outcome == Outcome::Completed;
-        let began = self.outcome.began_stream(self.http.status);
-        let count = |count: Option<u64>| u32::try_from(count.unwrap_or(0)).unwrap_or(u32::MAX);
-        let mut sample = Sample {
-            at_ms: self.started_at.as_millisecond(),
-            first_token: self.timing_ms.first_token.unwrap_or(f64::NAN),
-            total: self.timing_ms.total.unwrap_or(f64::NAN),
-            per_second: self.tokens.per_second.filter(|_| completed_at_last).unwrap_or(f64::NAN) as f32,
-            jitter: self.jitter_ms.parts().map(|(_, ms)| ms.unwrap_or(f64::NAN) as f32),
-            prompt_tokens: count(self.tokens.prompt),
-            output_tokens: count(
-                self.tokens.output.filter(|_| self.tokens.counted_by == Some(CountedBy::Usage)),
-            ),
-            reasoning_tokens: count(self.tokens.reasoning),
-            answer_bytes: count(self.answer.bytes),
-            reasoning_bytes: count(self.answer.reasoning_bytes),
-            outcome,
-            blame,
-            counting: if blame.is_some_and(Blame::is_ours) { Counting::Excused } else { Counting::Scored },
-            silenced: self.silenced_probes.unwrap_or(0),
-            is_untimed: self.untimed,
-            is_burst: self.traffic == Traffic::Burst,
-            completed_at_last,
-            trouble: self.trouble(outcome, first.and_then(|first| first.http.status).or(self.http.status)),
-            shows_network: self.shows_network(outcome, blame),
-            parsed: self.parse_success,
-            recovered: was_retryable.then_some(completed_at_last),
-            interrupted: began.then_some(self.outcome.is_interruption()),
-            stalled: (began || completed_at_last).then_some(!self.stalls.is_empty()),
-            breaks_sdk: completed_at_last
-                .then_some(self.sdk_raises == Some(true) && self.sdk_raises_in != Some(SdkUse::Helper)),
-            buffered: self.buffered,
-        };
-        // The same key and request got through seconds later.
-        if sample.is_refusal()
-            && self.attempts.len() > 1
-            && (completed_at_last || self.timing_ms.first_token.is_some())
-        {
-            sample.count_against_relay();
-        }
-        sample
-    }
-
-    fn trouble(&self, first_try: Outcome, status: Option<u16>) -> Option<Trouble> {
-        use Outcome::*;
-        Some(match (first_try, status) {
-            (Completed, _) => return (!self.stalls.is_empty()).then_some(Trouble::Slow),
-            (Stalled | TimedOut, _) | (HttpError, Some(408 | 504 | 524)) => Trouble::Slow,
-            (Truncated | WrongAnswer | Malformed, _) | (Interrupted | SilentDrop, Some(200..300)) => {
-                Trouble::Broken
-            }
-            _ => Trouble::Error,
-        })
-    }
-
-    /// That we had to send something again says little of a probe that the relay then failed.
-    fn shows_network(&self, first_try: Outcome, blame: Option<Blame>) -> bool {
-        let resent = self.tcp.syn_retransmits > Some(0) || self.tcp.retransmits > Some(0);
-        blame == Some(Blame::Network)
-            || self.stalls.iter().any(|stall| stall.cause == Cause::Network)
-            || (first_try == Outcome::Completed && resent)
     }
 }

@@ -2,18 +2,25 @@
 
 use serde::Serialize;
 
-use super::Sample;
+use super::sample::Sample;
 use crate::stats::{percentile, rank, sorted, wilson};
 
+/// Success and latency over some of a target's probes, such as those of one region.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Slice {
+    /// The denominator of the success rate.
     pub probes: u64,
     /// On the first try.
     pub successes: u64,
+    /// From 0 to 1. Like the bounds, it is `None` without probes.
     pub success_rate: Option<f64>,
+    /// The lowest success rate that these probes support, at 95% confidence.
     pub wilson_lower: Option<f64>,
+    /// The highest. Two targets whose intervals overlap are too close to call.
     pub wilson_upper: Option<f64>,
+    /// From the request to the first content.
     pub first_token_ms: Latency,
+    /// From the request to the end of the answer.
     pub total_ms: Latency,
 }
 
@@ -22,23 +29,33 @@ pub struct Slice {
 pub struct Latency {
     /// A failed probe counts as slower than every other; a percentile that lands on one is `None`.
     pub p50: Option<f64>,
+    /// `None` once over 5% have failed. Goals are set on this one.
     pub p95: Option<f64>,
+    /// `None` once over 1% have failed.
     pub p99: Option<f64>,
+    /// How many failed first tries stand at the slow end of `p50`, `p95` and `p99`.
     pub failed: u64,
     /// Over the successes alone.
     pub completed_p50: Option<f64>,
+    /// It flatters a relay that fails often, so read it beside `failed`.
     pub completed_p95: Option<f64>,
+    /// Like the other two, `None` if no success was timed.
     pub completed_p99: Option<f64>,
 }
 
+/// A share with the counts behind it, since 1 of 2 shows less than 500 of 1,000.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Rate {
+    /// The probes in which it happened.
     pub count: u64,
+    /// The probes in which it could have.
     pub of: u64,
+    /// From 0 to 1. `None` if `of` is 0.
     pub rate: Option<f64>,
 }
 
 impl Slice {
+    /// Counts every sample that it is given, so leave out those that are not scored.
     pub fn of<'a>(samples: impl Iterator<Item = &'a Sample>) -> Self {
         let (good, bad): (Vec<&Sample>, Vec<&Sample>) = samples.partition(|sample| sample.succeeded());
         let (successes, probes) = (good.len() as u64, (good.len() + bad.len()) as u64);

@@ -3,7 +3,6 @@
 use probe_lab::answer::named;
 
 use super::*;
-use crate::trace::BeforeHead;
 
 fn error(message: &str, code: &str) -> Value {
     json!({"type": "error", "error": {"message": message, "code": code}})
@@ -36,7 +35,7 @@ fn an_error_is_ours_only_if_it_faults_our_account_and_points_no_further() {
 fn a_407_is_ours_only_if_we_use_a_proxy() {
     for (proxied, expected) in [(true, "http_error config"), (false, "http_error gateway")] {
         let mut trace = asked(Api::OpenaiChat).refused(407, "");
-        (trace.setup.proven, trace.setup.proxied) = (true, proxied);
+        (trace.exchanges[0].request.proven, trace.proxied) = (true, proxied);
         assert_verdict!(judge(&trace), expected);
     }
 }
@@ -57,16 +56,14 @@ fn our_key_cannot_fail_once_the_answer_has_begun() {
 fn a_404_for_a_path_that_we_guessed_says_which() {
     let mut trace = asked(Api::OpenaiChat).refused(404, "not found");
     assert!(!judge(&trace).explanation.contains("We asked for"));
-    trace.setup.guessed_path = Some("/api/v1/chat/completions".into());
+    trace.exchanges[0].request.guessed_path = Some("/api/v1/chat/completions".into());
     assert!(judge(&trace).explanation.contains("We asked for /api/v1/chat/completions"));
 }
 
 #[test]
 fn a_stall_says_what_came_instead_of_output() {
-    let said = |change: fn(&mut Trace)| {
-        let mut trace = Trace { head: None, ..asked(Api::OpenaiChat).answered(200) };
-        trace.end =
-            End { how: Ending::Idle, mark: Mark { read: Time(0).plus_ms(30_000.0), ..Mark::default() } };
+    let said = |change: fn(&mut Connection)| {
+        let mut trace = asked(Api::OpenaiChat).unanswered(Ending::Idle, 30_000.0);
         change(&mut trace);
         let finding = judge(&trace);
         assert_verdict!(finding, "stalled unknown");
@@ -74,10 +71,12 @@ fn a_stall_says_what_came_instead_of_output() {
     };
     assert!(said(|_| {}).contains("nothing to send"));
     assert!(
-        said(|trace| trace.before_head = BeforeHead { interim_responses: 9, bytes: 225 })
+        said(|trace| trace.exchanges[0].before_head = BeforeHead { interim_responses: 9, bytes: 225 })
             .contains("9 interim")
     );
-    assert!(said(|trace| trace.before_head.bytes = 30).contains("30 bytes of a response's head"));
+    assert!(
+        said(|trace| trace.exchanges[0].before_head.bytes = 30).contains("30 bytes of a response's head")
+    );
     assert!(
         said(|trace| trace.path.last_read = Some(Time(0).plus_ms(29_000.0))).contains("Bytes kept coming")
     );

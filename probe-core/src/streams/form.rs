@@ -3,7 +3,6 @@
 use probe_lab::answer::{DONE, data, named};
 
 use super::*;
-use crate::record::SdkUse;
 
 fn whole(asked: &Asked) -> String {
     asked.stream(numbers(200..240), claim("stop", 80))

@@ -1,8 +1,6 @@
 //! Our own trouble is never the relay's.
 
 use super::*;
-use crate::record::Cause;
-use crate::trace::{Cut, Failure, FailureKind, Outage, Span};
 
 fn at(ms: f64) -> Time {
     Time(0).plus_ms(ms)
@@ -13,7 +11,7 @@ fn span(start: f64, end: f64) -> Span {
 }
 
 /// A whole answer at a frame every 10 ms from `first` on, with a gap after its first half.
-fn with_gap(first: f64, gap: f64) -> Trace {
+fn with_gap(first: f64, gap: f64) -> Connection {
     let asked = asked(Api::OpenaiChat);
     let answer = asked.answer(numbers(200..240));
     let time = |n: u32| first + f64::from(n) * 10.0 + if n >= 20 { gap } else { 0.0 };
@@ -51,12 +49,11 @@ fn a_first_token_that_waited_for_us_has_no_time() {
     assert_eq!(judge(&trace).timing_ms.first_token, Some(9000.0));
 }
 
-fn ended(how: Ending) -> Trace {
-    let end = End { how, mark: Mark { read: at(30_000.0), ..Mark::default() } };
-    Trace { head: None, end, ..asked(Api::OpenaiChat).answered(200) }
+fn ended(how: Ending) -> Connection {
+    asked(Api::OpenaiChat).unanswered(how, 30_000.0)
 }
 
-fn failed(kind: FailureKind) -> Trace {
+fn failed(kind: FailureKind) -> Connection {
     ended(Ending::Failed(Failure { kind, detail: String::new() }))
 }
 

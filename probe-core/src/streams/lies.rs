@@ -3,8 +3,7 @@
 use probe_lab::answer::{data, named};
 
 use super::*;
-use crate::record::{Outcome, Record};
-use crate::score::{Goals, Judgement, Sample, Score, count_false_refusals};
+use crate::score::{Facts, Goals, Judgement, Sample, Score, count_false_refusals};
 
 fn filler(word: &str, count: usize) -> Vec<String> {
     vec![word.into(); count]
@@ -215,7 +214,7 @@ const ERRORS: &[&str] = &[
 ];
 
 /// An answer that is not whole, with whatever claims around it.
-fn broken(asked: &Asked, rng: &mut fastrand::Rng) -> Trace {
+fn broken(asked: &Asked, rng: &mut fastrand::Rng) -> Connection {
     let cut = rng.u32(200..239);
     let tokens = match rng.u8(..6) {
         0 => Vec::new(),
@@ -254,20 +253,20 @@ fn no_claim_completes_a_broken_stream_or_lifts_its_target_to_pass() {
     let mut rng = fastrand::Rng::with_seed(12);
     let sample = |finding: &Finding| {
         let mut record = serde_json::to_value(Finding { frames: None, ..finding.clone() }).unwrap();
-        crate::api::merge(
+        json_patch::merge(
             &mut record,
             &json!({"schema": 1, "id": "", "target": "t", "started_at": "2027-01-01T00:00:00Z"}),
         );
-        Sample::of(&serde_json::from_value::<Record>(record).unwrap())
+        Facts::of(&serde_json::from_value(record).unwrap()).sample()
     };
     let mut excused = 0;
     for asked in all_apis() {
         let good = sample(&asked.judge(&asked.stream(numbers(200..240), claim("stop", 80))));
         for _ in 0..400 {
             let mut trace = broken(&asked, &mut rng);
-            trace.setup.proven = rng.bool();
+            trace.exchanges[0].request.proven = rng.bool();
             let finding = judge(&trace);
-            assert_ne!(finding.outcome, Outcome::Completed, "{:?}", trace.reply);
+            assert_ne!(finding.outcome, Outcome::Completed, "{:?}", trace.exchanges[0].body);
 
             // The relay tells this lie in a tenth of its probes or more, in runs of any length.
             let (bad, run, period) = (sample(&finding), rng.i64(1..40), rng.i64(2..=10));

@@ -3,18 +3,16 @@
 mod blame;
 mod form;
 mod host;
+mod kept;
 mod lies;
+mod reuse;
 
-use probe_lab::{Answer, Request};
+use probe_lab::Answer;
 use serde_json::{Value, json};
 
-use crate::api::Api;
-use crate::judge::judge;
-use crate::record::Finding;
-use crate::reply::{Count, Expectation, Reader, read_error_body};
+use crate::model::*;
+use crate::response::{Decoder, Evidence, Expectation};
 use crate::text::Scrubber;
-use crate::trace::{End, Ending, Head, Mark, Setup, Trace};
-use crate::units::Time;
 
 /// A request for the numbers 200 to 239, and the means to answer it.
 #[derive(Clone)]
@@ -64,7 +62,7 @@ impl Asked {
 
     fn answer(&self, tokens: Vec<String>) -> Answer {
         let path = self.api.dialect().path("", "m");
-        let request = Request {
+        let request = probe_lab::Request {
             number: 0,
             path,
             headers: Default::default(),
@@ -114,34 +112,52 @@ impl Asked {
     }
 
     /// Each piece of the body is read at its time, in milliseconds since the request.
-    fn timed(&self, pieces: &[(f64, String)]) -> Trace {
-        let scrubber = Scrubber::default();
-        let mut reader = Reader::new(self.api, &scrubber);
-        let mark = |ms: f64| Mark { read: Time(0).plus_ms(ms), ..Mark::default() };
-        for (ms, piece) in pieces {
-            reader.feed(piece.as_bytes(), mark(*ms)).unwrap();
-        }
-        let end = End { how: Ending::BodyEnd, mark: mark(pieces.last().map_or(0.0, |(ms, _)| *ms)) };
-        Trace { reply: reader.finish(&self.expectation), end, ..self.answered(200) }
+    fn timed(&self, pieces: &[(f64, String)]) -> Connection {
+        self.responding(200, pieces)
     }
 
     fn judge(&self, body: &str) -> Finding {
         judge(&self.timed(&[(100.0, body.into())]))
     }
 
-    fn refused(&self, status: u16, body: &str) -> Trace {
-        Trace { reply: read_error_body(body.as_bytes(), &Scrubber::default()), ..self.answered(status) }
+    fn refused(&self, status: u16, body: &str) -> Connection {
+        self.responding(status, &[(0.0, body.into())])
     }
 
-    fn answered(&self, status: u16) -> Trace {
-        let headers = [("content-type".into(), "text/event-stream".into())].into();
-        Trace {
-            setup: Setup { api: self.api, token_cap: Some(self.cap), keepalive: true, ..Setup::default() },
-            request_written: Some(Time(0)),
-            head: Some(Head { status, version: "HTTP/1.1".into(), headers, mark: Mark::default() }),
-            ..Trace::default()
+    fn responding(&self, status: u16, pieces: &[(f64, String)]) -> Connection {
+        let (scrubber, headers) =
+            (Scrubber::default(), [("content-type".into(), "text/event-stream".into())].into());
+        let head = Head { status, version: "HTTP/1.1".into(), headers, mark: Mark::default() };
+        let mut decoder = Decoder::new(self.api, &head, &scrubber);
+        for (ms, piece) in pieces {
+            decoder.feed(piece.as_bytes(), mark(*ms), drop).unwrap();
         }
+        let mut connection = self.unanswered(Ending::BodyEnd, pieces.last().map_or(0.0, |(ms, _)| *ms));
+        let exchange = &mut connection.exchanges[0];
+        (exchange.body, exchange.head) = (decoder.finish(&self.expectation).0.into(), Some(head));
+        connection
     }
+
+    fn unanswered(&self, how: Ending, ms: f64) -> Connection {
+        let count = if let Expectation::Count(count) = self.expectation { Some(count) } else { None };
+        let request = Request {
+            api: self.api,
+            token_cap: Some(self.cap),
+            count,
+            written: Some(Time(0)),
+            ..Request::default()
+        };
+        let exchange = Exchange { request, end: End { how, mark: mark(ms) }, ..Exchange::default() };
+        Connection { keepalive: true, exchanges: vec![exchange], ..Connection::default() }
+    }
+}
+
+fn mark(ms: f64) -> Mark {
+    Mark { read: Time(0).plus_ms(ms), ..Mark::default() }
+}
+
+fn judge(connection: &Connection) -> Finding {
+    crate::verdict::judge(&Evidence::of_last(connection))
 }
 
 /// Changes each JSON event of a stream.

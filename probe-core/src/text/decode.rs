@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::pattern;
+use crate::pattern::pattern;
 
 /// Text in some state of decoding.
 pub(super) struct Decoded {
@@ -14,7 +14,7 @@ pub(super) struct Decoded {
 }
 
 impl Decoded {
-    pub fn of(text: &str) -> Self {
+    pub fn of(text: &[u8]) -> Self {
         Self { bytes: text.into(), sources: (0..text.len()).map(|at| at..at + 1).collect() }
     }
 

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::decode::Decoded;
-use super::{printable, strip_tags};
+use super::printable::{printable, strip_tags};
+use crate::pattern::pattern;
 
 /// What stands in place of a secret.
 pub const REDACTED: &str = "[redacted]";
@@ -15,6 +16,12 @@ pub const REDACTED: &str = "[redacted]";
 /// Every string that a relay sent passes through here before it enters a trace.
 ///
 /// A secret is found whole or in part, in any letter case, escaped up to three times, and in base64 or hex.
+///
+/// ```
+/// let mut scrubber = probe_core::text::Scrubber::default();
+/// scrubber.add("sk-4fJq9/ZxLr27");
+/// assert_eq!(scrubber.clean("bad key sk-4fJq9%2FZxLr27", 80), "bad key [redacted]");
+/// ```
 #[derive(Clone, Default)]
 pub struct Scrubber {
     /// Those that are too short to have parts. Each is hidden only where it stands as a word.
@@ -74,9 +81,16 @@ impl Scrubber {
         }
     }
 
+    /// Overwrites each byte of a secret with `*`, so that all others keep their places. Returns whether there was any.
+    pub fn overwrite(&self, bytes: &mut [u8]) -> bool {
+        let hidden = self.hidden(bytes);
+        bytes.iter_mut().zip(&hidden).filter(|(_, is_hidden)| **is_hidden).for_each(|(byte, _)| *byte = b'*');
+        hidden.contains(&true)
+    }
+
     /// Whether the text quotes a masked key, such as `sk-ab***wxyz`, that is none of ours.
     pub fn names_another_key(&self, text: &str) -> bool {
-        crate::pattern!(r"[A-Za-z0-9_-]{3,}\*{3,}([A-Za-z0-9_-]{3,})")
+        pattern!(r"[A-Za-z0-9_-]{3,}\*{3,}([A-Za-z0-9_-]{3,})")
             .captures(text)
             .is_some_and(|masked| !self.endings.iter().any(|secret| secret.ends_with(&masked[1])))
     }
@@ -117,7 +131,8 @@ impl Scrubber {
         }
     }
 
-    fn redact(&self, text: &str) -> String {
+    /// For each byte, whether it is part of a secret.
+    fn hidden(&self, text: &[u8]) -> Vec<bool> {
         let mut hidden = vec![false; text.len()];
         for decoded in
             std::iter::successors(Some(Decoded::of(text)), Decoded::unescaped).take(1 + MOST_LAYERS)
@@ -126,6 +141,11 @@ impl Scrubber {
                 hidden[decoded.sources[found.start].start..decoded.sources[found.end - 1].end].fill(true);
             }
         }
+        hidden
+    }
+
+    fn redact(&self, text: &str) -> String {
+        let hidden = self.hidden(text.as_bytes());
         let mut out = String::with_capacity(text.len());
         let mut was_hidden = false;
         for (at, character) in text.char_indices() {

@@ -1,12 +1,16 @@
 //! The gaps between content frames, for drawing.
 
-use super::{QUIET_MS, largest};
-use crate::record::{Cause, Finding, FrameTimes};
+use super::jitter::largest;
+use super::piece::QUIET_MS;
+use crate::model::{Cause, Finding, FrameTimes};
 use crate::stats::median;
 
+/// The time from one content frame to the next.
 #[derive(Clone, Copy, Debug)]
 pub struct Gap {
+    /// The index in the finding's `frames` of the earlier one.
     pub after_frame: usize,
+    /// Between their arrivals, or between their reads without kernel timing.
     pub ms: f64,
     /// What made it longer than usual; `None` if it is not.
     pub cause: Cause,

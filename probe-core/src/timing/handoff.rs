@@ -3,9 +3,10 @@
 //! A timestamp says when a segment left. That is later than the handoff if TCP held it, for loss recovery or for
 //! a full congestion window, and such a wait is the network's.
 
-use super::sends::{self, SLOWEST_PACE, Send};
-use crate::flow::{Carriers, DELAYED_ACK_MS, Fate, Flow, Packet};
-use crate::units::Offset;
+use super::batches;
+use super::batches::{Batch, SLOWEST_PACE};
+use crate::model::Offset;
+use crate::tcp::{Carriers, DELAYED_ACK_MS, Fate, Flow, Packet};
 
 pub struct Handoff {
     pub times: Vec<f64>,
@@ -18,46 +19,48 @@ pub struct Handoff {
 /// `carriers` are each piece's packets. A `suspect` packet is taken for a retransmission.
 pub fn estimate(flow: &Flow, carriers: &[Carriers], suspect: Option<usize>) -> Handoff {
     let left: Vec<f64> = carriers.iter().map(|carriers| flow.packets[carriers.last].sent).collect();
-    let sends = sends::group(&left);
+    let batches = batches::group(&left);
     let is_resent = |piece: usize| {
         flow.packets[carriers[piece].lead].is_resent() || suspect == Some(carriers[piece].lead)
     };
     let window = Window::new(flow);
-    let waits: Vec<Wait> = (0..sends.len())
-        .map(|n| match sends[n].pieces().any(is_resent) {
+    let waits: Vec<Wait> = (0..batches.len())
+        .map(|n| match batches[n].pieces().any(is_resent) {
             true => Wait::Recovery,
             false if n == 0 => Wait::Free,
-            false => window.wait(carriers[sends[n].first].last),
+            false => window.wait(carriers[batches[n].first].last),
         })
         .collect();
 
-    // The sends that TCP had no reason to hold show how the sender behaves of its own accord.
-    let free = || sends.iter().zip(&waits).filter(|(_, wait)| **wait == Wait::Free).map(|(send, _)| send);
-    let own_batch = sends::usual_batch(free());
-    let is_backlog = |send: &Send| send.len > if own_batch > 1 { 2 * own_batch } else { 1 };
+    // The batches that TCP had no reason to hold show how the sender behaves of its own accord.
+    let free = || batches.iter().zip(&waits).filter(|(_, wait)| **wait == Wait::Free).map(|(batch, _)| batch);
+    let own_batch = batches::usual_batch(free());
+    let is_backlog = |batch: &Batch| batch.len > if own_batch > 1 { 2 * own_batch } else { 1 };
 
-    let rough_pace = sends::rough_pace(&sends);
-    let mut held_sends = vec![false; sends.len()];
-    for (n, send) in sends.iter().enumerate() {
-        let draining = n > 0 && held_sends[n - 1] && send.start - sends[n - 1].end < flow.ack_wait_ms();
-        held_sends[n] = match waits[n] {
+    let rough_pace = batches::rough_pace(&batches);
+    let mut held_batches = vec![false; batches.len()];
+    for (n, batch) in batches.iter().enumerate() {
+        let draining = n > 0 && held_batches[n - 1] && batch.start - batches[n - 1].end < flow.ack_wait_ms();
+        held_batches[n] = match waits[n] {
             Wait::Recovery => true,
-            Wait::Window if is_backlog(send) => true,
+            Wait::Window if is_backlog(batch) => true,
             _ => {
                 draining
-                    && (is_backlog(send)
-                        || send.is_hurried(&sends[n - 1], rough_pace)
-                        || (own_batch == 1 && sends.get(n + 1).is_some_and(is_backlog)))
+                    && (is_backlog(batch)
+                        || batch.is_hurried(&batches[n - 1], rough_pace)
+                        || (own_batch == 1 && batches.get(n + 1).is_some_and(is_backlog)))
             }
         };
     }
-    let held: Vec<bool> =
-        sends.iter().zip(held_sends).flat_map(|(send, held)| send.pieces().map(move |_| held)).collect();
+    let held: Vec<bool> = batches
+        .iter()
+        .zip(held_batches)
+        .flat_map(|(batch, held)| batch.pieces().map(move |_| held))
+        .collect();
 
-    let stretches =
-        sends.chunk_by(|a, b| held[a.first] == held[b.first]).filter(|stretch| !held[stretch[0].first]);
-    let unheld: Vec<Vec<Send>> = stretches.map(|stretch| sends::rejoin(stretch, rough_pace)).collect();
-    let pace = sends::pace(unheld.iter().flat_map(|stretch| stretch.windows(2)));
+    let spans = batches.chunk_by(|a, b| held[a.first] == held[b.first]).filter(|span| !held[span[0].first]);
+    let unheld: Vec<Vec<Batch>> = spans.map(|span| batches::rejoin(span, rough_pace)).collect();
+    let pace = batches::pace(unheld.iter().flat_map(|span| span.windows(2)));
 
     let mut times = left;
     let mut first = 0;
@@ -131,11 +134,17 @@ fn not_before(packet: &Packet) -> f64 {
 }
 
 /// Spreads held pieces between their neighbours, never later than they in fact left.
-fn place(times: &mut [f64], run: std::ops::Range<usize>, not_before: f64, pace: Option<f64>, batch: usize) {
+fn place(
+    times: &mut [f64],
+    run: std::ops::Range<usize>,
+    not_before: f64,
+    pace: Option<f64>,
+    batch_len: usize,
+) {
     let count = run.len() as f64;
     let before = run.start.checked_sub(1).map(|n| times[n]);
-    // The next send's first piece was made a whole batch before that send left.
-    let after = times.get(run.end).map(|after| after - pace.unwrap_or(0.0) * (batch - 1) as f64);
+    // The next batch's first piece was made a whole batch before that batch left.
+    let after = times.get(run.end).map(|after| after - pace.unwrap_or(0.0) * (batch_len - 1) as f64);
     let (first, step) = match (before, after, pace) {
         (Some(before), Some(after), _) => {
             let even = ((after - before) / (count + 1.0)).max(0.0);
@@ -151,7 +160,7 @@ fn place(times: &mut [f64], run: std::ops::Range<usize>, not_before: f64, pace: 
     };
     let mut next = times.get(run.end).copied().unwrap_or(f64::INFINITY);
     for (position, time) in times[run.clone()].iter_mut().enumerate().rev() {
-        let batch_end = ((position / batch + 1) * batch).min(run.len()) - 1;
+        let batch_end = ((position / batch_len + 1) * batch_len).min(run.len()) - 1;
         next = next.min(*time).min(first + batch_end as f64 * step);
         *time = next.max(before.unwrap_or(f64::NEG_INFINITY));
     }

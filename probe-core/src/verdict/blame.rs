@@ -1,28 +1,29 @@
 //! Whose fault a verdict is.
 
-use super::{Shortfall, Silence, Verdict};
-use crate::record::Blame;
-use crate::reply::{Complaint, Grade, Place};
-use crate::trace::{FailureKind, Head, Span, Trace};
+use super::cap::Shortfall;
+use super::ending::{Silence, Verdict};
+use crate::model::{Blame, Document, FailureKind, Grade, Head, Place, RelayError};
+use crate::response::Evidence;
 
 impl Verdict<'_> {
-    pub fn blame(&self, trace: &Trace) -> Option<Blame> {
+    /// `None` if it completed. Trouble on our own host that accounts for a failure overrides the usual blame.
+    pub fn blame(&self, evidence: &Evidence) -> Option<Blame> {
         Some(match self {
             Self::Completed { .. } => return None,
-            _ if self.own_trouble(trace).is_some() => Blame::ProbeHost,
-            Self::NoConnection(failure) => of_failure(failure.kind, trace),
-            Self::HttpError(head) => of_status(head, trace),
-            Self::ErrorInStream(complaint) => {
-                let after_output = match complaint.place {
+            _ if self.own_trouble(evidence).is_some() => Blame::ProbeHost,
+            Self::NoConnection(failure) => of_failure(failure.kind, evidence),
+            Self::HttpError(head) => of_status(head, evidence),
+            Self::ErrorInStream(error) => {
+                let after_output = match error.place {
                     Place::Answer => {
-                        !matches!(trace.reply.grade, Grade::Wrong | Grade::Unchecked | Grade::Mismatch)
+                        !matches!(evidence.reading.grade, Grade::Wrong | Grade::Unchecked | Grade::Mismatch)
                     }
-                    _ => trace.reply.content().next().is_some(),
+                    _ => evidence.reading.content().next().is_some(),
                 };
-                complaint.names(after_output).unwrap_or(Blame::Middleware)
+                whom_it_names(error, after_output).unwrap_or(Blame::Middleware)
             }
             Self::NotAStream(_) | Self::Malformed(_) | Self::Interrupted(_) => Blame::Middleware,
-            Self::Empty(shortfall) | Self::Truncated(shortfall) => of_shortfall(*shortfall, trace),
+            Self::Empty(shortfall) | Self::Truncated(shortfall) => of_shortfall(*shortfall, evidence),
             Self::Stalled(Silence::Pings(_)) => Blame::Upstream,
             Self::Stalled(Silence::Undelivered(_)) | Self::SilentDrop(_) => Blame::Network,
             Self::Stalled(_) | Self::WrongAnswer | Self::TimedOut => Blame::Unknown,
@@ -30,7 +31,7 @@ impl Verdict<'_> {
     }
 
     /// The trouble on our own host that accounts for this failure. None can account for what a relay chose to say.
-    pub(super) fn own_trouble(&self, trace: &Trace) -> Option<OwnTrouble> {
+    pub(super) fn own_trouble(&self, evidence: &Evidence) -> Option<OwnTrouble> {
         use FailureKind::*;
         let (is_unanswered, may_be_impatience) = match self {
             Self::NoConnection(failure) => (
@@ -41,7 +42,7 @@ impl Verdict<'_> {
             Self::Interrupted(cut) => (false, cut.is_some()),
             _ => return None,
         };
-        let (host, attempt) = (&trace.host, Span { start: trace.started, end: trace.end.mark.read });
+        let (host, attempt) = (&evidence.connection.host, evidence.span());
         match (is_unanswered, may_be_impatience) {
             (true, _) if host.resolver_is_down => Some(OwnTrouble::Resolver),
             (false, false) => None,
@@ -59,59 +60,71 @@ pub(super) enum OwnTrouble {
 }
 
 /// Settings that have worked before are not what is wrong now.
-fn ours_unless_proven(trace: &Trace) -> Blame {
-    if trace.setup.proven { Blame::Gateway } else { Blame::Config }
+fn ours_unless_proven(evidence: &Evidence) -> Blame {
+    if evidence.exchange.request.proven { Blame::Gateway } else { Blame::Config }
 }
 
-fn of_failure(kind: FailureKind, trace: &Trace) -> Blame {
+fn of_failure(kind: FailureKind, evidence: &Evidence) -> Blame {
     use FailureKind::*;
     match kind {
         Local => Blame::ProbeHost,
         ProxyDenied => Blame::Config,
         // With a proxy, these befell the way to the proxy, which is no part of the relay.
-        NoSuchName | NoResolver | Refused | Unreachable | ConnectTimeout if trace.setup.proxied => {
+        NoSuchName | NoResolver | Refused | Unreachable | ConnectTimeout if evidence.connection.proxied => {
             Blame::ProbeHost
         }
-        NoSuchName | UnknownIssuer | WrongName | NotTls | NoHttp2 => ours_unless_proven(trace),
+        NoSuchName | UnknownIssuer | WrongName | NotTls | NoHttp2 => ours_unless_proven(evidence),
         NoResolver | Unreachable | ConnectTimeout => Blame::Network,
-        TlsTimeout if trace.path.dead().is_some() => Blame::Network,
+        TlsTimeout if evidence.connection.path.dead().is_some() => Blame::Network,
         Refused | BadCertificate | TlsRefused | TlsReset | TlsTimeout => Blame::Gateway,
         ProxyFailed => Blame::Unknown,
     }
 }
 
-fn of_status(head: &Head, trace: &Trace) -> Blame {
-    let says = |test: fn(&Complaint) -> bool| trace.reply.error.as_ref().is_some_and(test);
+fn of_status(head: &Head, evidence: &Evidence) -> Blame {
+    let says = |test: fn(&RelayError) -> bool| evidence.reading.error.as_ref().is_some_and(test);
     match head.status {
-        _ if is_challenge(head, trace) => Blame::Gateway,
-        _ if says(Complaint::says_no_channel) => Blame::AccountPool,
+        _ if is_challenge(head, evidence) => Blame::Gateway,
+        _ if says(RelayError::says_no_channel) => Blame::AccountPool,
         // A relay that buys from another passes on that one's words about its customer.
-        _ if says(Complaint::faults_our_user) => {
-            if says(Complaint::faults_their_account) {
+        _ if says(RelayError::faults_our_user) => {
+            if says(RelayError::faults_their_account) {
                 Blame::AccountPool
             } else {
                 Blame::Config
             }
         }
-        400..500 if says(Complaint::faults_our_account) => Blame::Config,
+        400..500 if says(RelayError::faults_our_account) => Blame::Config,
         401 | 403 | 429 => Blame::AccountPool,
-        402 if says(Complaint::faults_their_account) => Blame::AccountPool,
+        402 if says(RelayError::faults_their_account) => Blame::AccountPool,
         402 => Blame::Config,
-        407 if trace.setup.proxied => Blame::Config,
+        407 if evidence.connection.proxied => Blame::Config,
         408 | 409 | 500.. => Blame::Gateway,
-        _ => ours_unless_proven(trace),
+        _ => ours_unless_proven(evidence),
+    }
+}
+
+/// Whom the words of an error inside a 200 response point at. Our own key is checked before any output.
+fn whom_it_names(error: &RelayError, after_output: bool) -> Option<Blame> {
+    let topics = error.topics();
+    if error.faults_our_account() {
+        Some(if after_output { Blame::AccountPool } else { Blame::Config })
+    } else if error.about_another_key || topics.customer || topics.no_channel || topics.rate_limit {
+        Some(Blame::AccountPool)
+    } else {
+        topics.provider.then_some(Blame::Upstream)
     }
 }
 
 /// A page from a firewall in front of the relay, where an API would have sent JSON.
-pub(super) fn is_challenge(head: &Head, trace: &Trace) -> bool {
-    let is_page = matches!(trace.reply.document, Some(crate::reply::Document::Page(_)));
+pub(super) fn is_challenge(head: &Head, evidence: &Evidence) -> bool {
+    let is_page = matches!(evidence.reading.document, Some(Document::Page(_)));
     head.header("cf-mitigated").is_some() || (head.status == 403 && is_page)
 }
 
-fn of_shortfall(shortfall: Shortfall, trace: &Trace) -> Blame {
-    let finished = trace.reply.finish.is_some();
-    match (shortfall, trace.reply.grade) {
+fn of_shortfall(shortfall: Shortfall, evidence: &Evidence) -> Blame {
+    let finished = evidence.reading.finish.is_some();
+    match (shortfall, evidence.reading.grade) {
         (Shortfall::OurCap, _) => Blame::Config,
         (Shortfall::Withheld, _) => Blame::Upstream,
         (Shortfall::NoFinishReason | Shortfall::UnprovenLimit, _) => Blame::Unknown,

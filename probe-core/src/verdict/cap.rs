@@ -3,36 +3,55 @@
 //! A finish reason and a usage figure are the relay's claims, and any relay can send them after an answer that it cut.
 //! So they can count against it, but only output that we saw can make a short answer `completed`.
 
-use super::Shortfall;
-use crate::reply::{FinishKind, Grade};
-use crate::trace::Trace;
+use crate::model::{FinishKind, Grade};
+use crate::response::Evidence;
+
+/// Why a properly ended answer is empty or not whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shortfall {
+    /// The answer itself shows it.
+    Missing,
+    /// There is no finish reason, and no known answer to show that it is whole all the same.
+    NoFinishReason,
+    /// It claims a token limit that usage shows was not ours.
+    ForeignLimit,
+    /// It claims a token limit, and nothing that we saw fills ours.
+    UnprovenLimit,
+    /// Our own token cap was used up, as by reasoning, so the relay is not at fault.
+    OurCap,
+    /// The finish reason says that the provider held the output back, as a content filter does.
+    Withheld,
+}
 
 /// Whether the answer is right as far as it goes, and stops only because the cap is full.
-pub(super) fn cut_a_good_answer(trace: &Trace) -> bool {
-    let reply = &trace.reply;
-    match (reply.grade, reply.finish.as_ref().map(|finish| finish.kind), usage_fills(trace)) {
+pub(super) fn cut_a_good_answer(evidence: &Evidence) -> bool {
+    let reading = &evidence.reading;
+    match (reading.grade, reading.finish.as_ref().map(|finish| finish.kind), usage_fills(evidence)) {
         (.., Some(false)) => false,
         // Some servers say `stop` at the cap.
         (Grade::Short { got: 1.., .. }, Some(FinishKind::Length), _)
         | (Grade::Short { got: 1.., .. }, Some(FinishKind::Stop), Some(true)) => {
-            fills(trace, asked_for_bytes(trace))
+            fills(evidence, asked_for_bytes(evidence))
         }
-        (Grade::Unchecked, Some(FinishKind::Length), _) => whose_limit(trace) == Shortfall::OurCap,
+        (Grade::Unchecked, Some(FinishKind::Length), _) => whose_limit(evidence) == Shortfall::OurCap,
         _ => false,
     }
 }
 
 /// For an answer that claims a token limit.
-pub(super) fn whose_limit(trace: &Trace) -> Shortfall {
-    let (reply, Some(cap)) = (&trace.reply, trace.setup.token_cap) else { return Shortfall::ForeignLimit };
-    // A token is at least a byte long, so fewer bytes than the cap cannot have filled it.
-    let is_in_sight = fills(trace, reply.reasoning_bytes + reply.think_bytes + asked_for_bytes(trace));
-    // Reasoning that we never see can fill a cap too. It is plausible of a small cap, or of the user's own prompt.
-    let may_be_unseen = match reply.usage.reasoning {
-        Some(_) => cap < ROOMY_CAP || !is_count(reply.grade),
-        None => cap < ROOMY_CAP && reply.content().next().is_none(),
+pub(super) fn whose_limit(evidence: &Evidence) -> Shortfall {
+    let (reading, Some(cap)) = (&evidence.reading, evidence.exchange.request.token_cap) else {
+        return Shortfall::ForeignLimit;
     };
-    match usage_fills(trace) {
+    // A token is at least a byte long, so fewer bytes than the cap cannot have filled it.
+    let is_in_sight =
+        fills(evidence, reading.reasoning_bytes + reading.think_bytes + asked_for_bytes(evidence));
+    // Reasoning that we never see can fill a cap too. It is plausible of a small cap, or of the user's own prompt.
+    let may_be_unseen = match reading.usage.reasoning {
+        Some(_) => cap < ROOMY_CAP || !is_count(reading.grade),
+        None => cap < ROOMY_CAP && reading.content().next().is_none(),
+    };
+    match usage_fills(evidence) {
         Some(false) => Shortfall::ForeignLimit,
         _ if is_in_sight => Shortfall::OurCap,
         Some(true) if may_be_unseen => Shortfall::OurCap,
@@ -41,22 +60,22 @@ pub(super) fn whose_limit(trace: &Trace) -> Shortfall {
 }
 
 /// Whether an answer with no list in it is short enough to be the words before one.
-pub(super) fn may_be_a_lead_in(trace: &Trace) -> bool {
-    visible_bytes(trace) <= LONGEST_LEAD_IN
+pub(super) fn may_be_a_lead_in(evidence: &Evidence) -> bool {
+    visible_bytes(evidence) <= LONGEST_LEAD_IN
 }
 
 /// The answer's bytes, less any filler around the count.
-fn asked_for_bytes(trace: &Trace) -> u64 {
-    let numbers = match trace.reply.grade {
+fn asked_for_bytes(evidence: &Evidence) -> u64 {
+    let numbers = match evidence.reading.grade {
         Grade::Short { got, .. } | Grade::Gapped { got, .. } => u64::from(got),
         grade if is_count(grade) => 0,
-        _ => return visible_bytes(trace),
+        _ => return visible_bytes(evidence),
     };
-    visible_bytes(trace).min(LEAD_IN_TOKENS + numbers * TOKENS_PER_NUMBER)
+    visible_bytes(evidence).min(LEAD_IN_TOKENS + numbers * TOKENS_PER_NUMBER)
 }
 
-fn visible_bytes(trace: &Trace) -> u64 {
-    trace.reply.answer_bytes.saturating_sub(trace.reply.think_bytes)
+fn visible_bytes(evidence: &Evidence) -> u64 {
+    evidence.reading.answer_bytes.saturating_sub(evidence.reading.think_bytes)
 }
 
 fn is_count(grade: Grade) -> bool {
@@ -66,13 +85,13 @@ fn is_count(grade: Grade) -> bool {
     )
 }
 
-fn usage_fills(trace: &Trace) -> Option<bool> {
-    trace.reply.usage.output.map(|used| fills(trace, used))
+fn usage_fills(evidence: &Evidence) -> Option<bool> {
+    evidence.reading.usage.output.map(|used| fills(evidence, used))
 }
 
 /// Servers count a few tokens differently from the cap, so nine tenths is all of it.
-fn fills(trace: &Trace, tokens: u64) -> bool {
-    trace.setup.token_cap.is_some_and(|cap| tokens.saturating_add(1) >= cap - cap / 10)
+fn fills(evidence: &Evidence, tokens: u64) -> bool {
+    evidence.exchange.request.token_cap.is_some_and(|cap| tokens.saturating_add(1) >= cap - cap / 10)
 }
 
 /// No model needs this much reasoning to count to 40.

@@ -1,16 +1,17 @@
 //! Puts a verdict and its evidence into words.
 
 use super::blame::{OwnTrouble, is_challenge};
-use super::{Shortfall, Silence, Verdict};
-use crate::record::{Cause, Finding, FrameKind};
-use crate::reply::{Document, Grade, Oddity};
-use crate::trace::{Cut, Failure, FailureKind, Head, Trace};
-use crate::units::{counted, human_ms};
+use super::cap::Shortfall;
+use super::ending::{Silence, Verdict};
+use crate::model::{
+    Cause, Cut, Document, Failure, FailureKind, Finding, FrameKind, Grade, Head, Oddity, counted, human_ms,
+};
+use crate::response::Evidence;
 
 impl Verdict<'_> {
     /// `finding` supplies the measurements.
-    pub fn sentence(&self, trace: &Trace, finding: &Finding) -> String {
-        let ours = match self.own_trouble(trace) {
+    pub fn sentence(&self, evidence: &Evidence, finding: &Finding) -> String {
+        let ours = match self.own_trouble(evidence) {
             None => String::new(),
             Some(OwnTrouble::Resolver) => {
                 " It fails on other names too, so the trouble is this host's resolver.".into()
@@ -22,60 +23,60 @@ impl Verdict<'_> {
                 format!(" The agent itself did not run for {} of that.", human_ms(ms))
             }
         };
-        self.what_happened(trace, finding) + &ours
+        self.what_happened(evidence, finding) + &ours
     }
 
-    fn what_happened(&self, trace: &Trace, finding: &Finding) -> String {
-        let so_far = so_far(trace);
-        let silence = human_ms(silence_ms(trace));
+    fn what_happened(&self, evidence: &Evidence, finding: &Finding) -> String {
+        let so_far = so_far(evidence);
+        let silence = human_ms(silence_ms(evidence));
         match self {
-            Self::Completed { by_our_cap } => completed(trace, finding, *by_our_cap),
-            Self::NoConnection(failure) => no_connection(failure, trace, finding),
-            Self::HttpError(head) => http_error(head, trace),
+            Self::Completed { by_our_cap } => completed(evidence, finding, *by_our_cap),
+            Self::NoConnection(failure) => no_connection(failure, evidence, finding),
+            Self::HttpError(head) => http_error(head, evidence),
             Self::NotAStream(document) => {
                 format!("The relay answered 200 with {}, not a stream.", describe(document))
             }
-            Self::ErrorInStream(complaint) => {
+            Self::ErrorInStream(error) => {
                 format!(
                     "The relay answered 200, then sent an error {}: “{}”.",
-                    complaint.place, complaint.message
+                    error.place, error.message
                 )
             }
             Self::Malformed(what) => format!("The response cannot be read: {what}."),
             Self::Empty(shortfall) => {
-                format!("The stream ended properly with no answer in it{}.{}", because(*shortfall, trace), other_dialect(trace))
+                format!("The stream ended properly with no answer in it{}.{}", because(*shortfall, evidence), other_dialect(evidence))
             }
             Self::Truncated(shortfall) => {
-                format!("The stream ended with {} {so_far}{}.", ending(trace), because(*shortfall, trace))
+                format!("The stream ended with {} {so_far}{}.", ending(evidence), because(*shortfall, evidence))
             }
-            Self::WrongAnswer if trace.reply.grade == Grade::Mismatch => {
+            Self::WrongAnswer if evidence.reading.grade == Grade::Mismatch => {
                 format!(
                     "The answer ended properly but does not match the expected pattern: “{}”.",
-                    trace.reply.tail
+                    evidence.reading.tail
                 )
             }
-            Self::WrongAnswer if trace.reply.grade == Grade::Jumbled => {
+            Self::WrongAnswer if evidence.reading.grade == Grade::Jumbled => {
                 "The answer ended properly but repeats or reorders the numbers, as if the stream had started over.".into()
             }
-            Self::WrongAnswer if trace.reply.tail.is_empty() => {
+            Self::WrongAnswer if evidence.reading.tail.is_empty() => {
                 "The answer is a tool call, though no tool was offered, and not the count that was asked for.".into()
             }
             Self::WrongAnswer => {
                 format!(
                     "The answer ended properly but is not the count that was asked for: “{}”.",
-                    trace.reply.tail
+                    evidence.reading.tail
                 )
             }
             Self::Interrupted(cut) => {
-                let marker = trace.setup.api.dialect().facts().end_marker.unwrap_or("proper end");
-                format!("{} {so_far}, with no {marker}.{}", interruption(*cut), other_dialect(trace))
+                let marker = evidence.exchange.request.api.dialect().facts().end_marker.unwrap_or("proper end");
+                format!("{} {so_far}, with no {marker}.{}", interruption(*cut), other_dialect(evidence))
             }
             Self::Stalled(heard) => format!("No output came for {silence} {so_far}. {}.", meanwhile(*heard)),
             Self::SilentDrop(outage) => format!(
                 "The path went dead {so_far}, with no FIN or reset. It was flagged {} after its last packet, \
                  and nothing that we sent was answered for {}.",
                 human_ms(outage.flagged.ms_since(outage.last_packet)),
-                human_ms(trace.end.mark.read.ms_since(outage.last_packet)),
+                human_ms(evidence.exchange.end.mark.read.ms_since(outage.last_packet)),
             ),
             Self::TimedOut => {
                 format!("The overall deadline passed {so_far}, at the end of {silence} without output.")
@@ -84,14 +85,14 @@ impl Verdict<'_> {
     }
 }
 
-fn completed(trace: &Trace, finding: &Finding, by_our_cap: bool) -> String {
-    let what = match trace.reply.grade {
+fn completed(evidence: &Evidence, finding: &Finding, by_our_cap: bool) -> String {
+    let what = match evidence.reading.grade {
         _ if by_our_cap => "The answer ran until our own token cap",
         Grade::Unchecked => "The answer ended properly",
         Grade::Slipped => "The answer came to its end",
         _ => "The whole expected answer came",
     };
-    let frames = counted(trace.reply.content().count(), "frame");
+    let frames = counted(evidence.reading.content().count(), "frame");
     let worst = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
     let flow = match (worst, finding.jitter_ms.total, finding.jitter_source) {
         (Some(stall), ..) => {
@@ -119,10 +120,13 @@ fn origin(cause: Cause) -> &'static str {
     }
 }
 
-fn no_connection(Failure { kind, detail }: &Failure, trace: &Trace, finding: &Finding) -> String {
-    let peer = trace.peer.as_deref().unwrap_or("the server");
-    let peer =
-        if trace.setup.proxied && trace.connect.is_none() { &format!("the proxy at {peer}") } else { peer };
+fn no_connection(Failure { kind, detail }: &Failure, evidence: &Evidence, finding: &Finding) -> String {
+    let peer = evidence.connection.peer.as_deref().unwrap_or("the server");
+    let peer = if evidence.connection.proxied && evidence.connection.connect.is_none() {
+        &format!("the proxy at {peer}")
+    } else {
+        peer
+    };
     let syns = finding.tcp.syn_retransmits.map_or("our SYN".into(), |again| counted(again + 1, "SYN"));
     match kind {
         FailureKind::NoSuchName => format!("DNS has no address for {detail}."),
@@ -148,7 +152,7 @@ fn no_connection(Failure { kind, detail }: &Failure, trace: &Trace, finding: &Fi
         FailureKind::NoHttp2 => format!("HTTP/2 was required, and {peer} does not offer it."),
         FailureKind::TlsRefused => format!("The TLS handshake with {peer} failed: {detail}."),
         FailureKind::TlsReset => format!("The connection to {peer} was reset during the TLS handshake."),
-        FailureKind::TlsTimeout if trace.path.dead().is_some() => {
+        FailureKind::TlsTimeout if evidence.connection.path.dead().is_some() => {
             format!("The path to {peer} went dead during the TLS handshake.")
         }
         FailureKind::TlsTimeout => {
@@ -157,23 +161,23 @@ fn no_connection(Failure { kind, detail }: &Failure, trace: &Trace, finding: &Fi
     }
 }
 
-fn http_error(head: &Head, trace: &Trace) -> String {
+fn http_error(head: &Head, evidence: &Evidence) -> String {
     let status = head.status;
     let what = match (status, head.header("location")) {
         _ if head.header("cf-mitigated").is_some() => ", a Cloudflare challenge page".into(),
-        _ if is_challenge(head, trace) => ", a firewall's block or challenge page".into(),
+        _ if is_challenge(head, evidence) => ", a firewall's block or challenge page".into(),
         (524, _) => ", Cloudflare's timeout: the server behind the gateway did not answer in time".into(),
         (300..400, Some(location)) => {
             format!(", a redirect to “{location}”, which is never followed with a key")
         }
         _ => String::new(),
     };
-    let quote = match (&trace.reply.error, &trace.reply.document) {
-        (Some(complaint), _) => format!(": “{}”", complaint.message),
+    let quote = match (&evidence.reading.error, &evidence.reading.document) {
+        (Some(error), _) => format!(": “{}”", error.message),
         (None, Some(Document::Page(title))) if what.is_empty() => format!(", with the page “{title}”"),
         _ => String::new(),
     };
-    let guess = trace.setup.guessed_path.as_ref().filter(|_| matches!(status, 404 | 405)).map(|path| {
+    let guess = evidence.exchange.request.guessed_path.as_ref().filter(|_| matches!(status, 404 | 405)).map(|path| {
         format!(" We asked for {path}, adding the API version to the URL. To ask elsewhere, give the whole endpoint.")
     });
     format!("The relay answered HTTP {status}{what}{quote}.{}", guess.unwrap_or_default())
@@ -187,28 +191,33 @@ fn describe(document: &Document) -> String {
     }
 }
 
-fn ending(trace: &Trace) -> String {
-    let own_marker = trace
-        .setup
+fn ending(evidence: &Evidence) -> String {
+    let own_marker = evidence
+        .exchange
+        .request
         .api
         .dialect()
         .facts()
         .end_marker
-        .filter(|_| !trace.reply.oddities.contains(&Oddity::ForeignDone));
-    let marker = trace.reply.end_marker.map(|_| own_marker.unwrap_or("[DONE]"));
-    match (&trace.reply.finish, marker) {
+        .filter(|_| !evidence.reading.oddities.contains(&Oddity::ForeignDone));
+    let marker = evidence.reading.end_marker.map(|_| own_marker.unwrap_or("[DONE]"));
+    match (&evidence.reading.finish, marker) {
         (Some(finish), Some(marker)) => format!("finish reason “{}” and {marker}", finish.reason),
         (Some(finish), None) => format!("finish reason “{}”", finish.reason),
         (None, marker) => format!("{} and no finish reason", marker.unwrap_or("the body's end")),
     }
 }
 
-fn because(shortfall: Shortfall, trace: &Trace) -> String {
-    let cap = trace.setup.token_cap.map_or("we set no cap".into(), |cap| format!("our cap was {cap}"));
+fn because(shortfall: Shortfall, evidence: &Evidence) -> String {
+    let cap = evidence
+        .exchange
+        .request
+        .token_cap
+        .map_or("we set no cap".into(), |cap| format!("our cap was {cap}"));
     let used =
-        trace.reply.usage.output.map_or(String::new(), |used| format!("usage shows {used} tokens and "));
+        evidence.reading.usage.output.map_or(String::new(), |used| format!("usage shows {used} tokens and "));
     match shortfall {
-        Shortfall::Missing if trace.reply.grade == Grade::Incomplete => {
+        Shortfall::Missing if evidence.reading.grade == Grade::Incomplete => {
             ", though its own events show that part of the answer is missing".into()
         }
         Shortfall::Missing => String::new(),
@@ -223,12 +232,12 @@ fn because(shortfall: Shortfall, trace: &Trace) -> String {
     }
 }
 
-fn other_dialect(trace: &Trace) -> String {
-    let unread = trace.reply.frames.iter().filter(|frame| frame.kind == FrameKind::Other).count();
-    match unread > MOST_EMPTY_EVENTS && trace.reply.content().next().is_none() {
+fn other_dialect(evidence: &Evidence) -> String {
+    let unread = evidence.reading.frames.iter().filter(|frame| frame.kind == FrameKind::Other).count();
+    match unread > MOST_EMPTY_EVENTS && evidence.reading.content().next().is_none() {
         true => format!(
             " Its {unread} events hold no output as {} defines it; they may be another API's.",
-            trace.setup.api
+            evidence.exchange.request.api
         ),
         false => String::new(),
     }
@@ -266,9 +275,9 @@ fn meanwhile(heard: Silence) -> String {
     }
 }
 
-fn so_far(trace: &Trace) -> String {
-    match (trace.reply.content().count(), trace.reply.grade) {
-        (0, _) if trace.head.is_none() => "before the response headers".into(),
+fn so_far(evidence: &Evidence) -> String {
+    match (evidence.reading.content().count(), evidence.reading.grade) {
+        (0, _) if evidence.exchange.head.is_none() => "before the response headers".into(),
         (0, _) => "before any output".into(),
         (_, Grade::Short { got, of }) => format!("after {got} of the {of} numbers asked for"),
         (_, Grade::Gapped { got, of }) => {
@@ -278,9 +287,9 @@ fn so_far(trace: &Trace) -> String {
     }
 }
 
-fn silence_ms(trace: &Trace) -> f64 {
-    let last = trace.reply.content().next_back().map(|(_, frame)| frame.mark.read);
-    trace.end.mark.read.ms_since(last.or(trace.request_written).unwrap_or(trace.started))
+fn silence_ms(evidence: &Evidence) -> f64 {
+    let last = evidence.reading.content().next_back().map(|(_, frame)| frame.mark.read);
+    evidence.exchange.end.mark.read.ms_since(last.unwrap_or(evidence.asked_at()))
 }
 
 /// More than any API sends around an empty answer.

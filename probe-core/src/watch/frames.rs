@@ -1,12 +1,11 @@
 //! Guesses where a response's content begins and ends, and its frames, from the sizes and times of its segments.
 
-use super::Findings;
-use super::pool::Pool;
-use crate::flow::Flow;
-use crate::record::{Cause, Stall};
+use super::findings::Findings;
+use super::pooled_jitter::PooledJitter;
+use crate::model::{Cause, Offset, STALL_MS, Stall};
 use crate::stats::{median, percentile};
-use crate::timing::{Piece, STALL_MS, attribute};
-use crate::units::Offset;
+use crate::tcp::Flow;
+use crate::timing::{Piece, attribute};
 
 /// New bytes that came in one segment, more than a ping's.
 pub struct Run {
@@ -46,7 +45,7 @@ pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
 
 /// `runs` follow the opening, and `counted` came before them.
 pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
-    let runs = without_farewell(runs);
+    let runs = without_idle_notice(runs);
     let content = without_closing(runs);
     let mut lengths: Vec<i64> = content.iter().map(|run| run.len).collect();
     lengths.sort_unstable();
@@ -65,10 +64,10 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
     };
     let jitter = |frame: i64| {
         if content.len() < FEWEST_SEGMENTS {
-            return Pool::default();
+            return PooledJitter::default();
         }
         let pieces = pieces(content, frame);
-        Pool::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms)
+        PooledJitter::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms)
     };
     let doubt = |stall: Stall| Stall {
         cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
@@ -81,9 +80,9 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
 }
 
 /// A server that ends an idle connection can say why first. A stream that flows on has more to say.
-fn without_farewell(runs: &[Run]) -> &[Run] {
+fn without_idle_notice(runs: &[Run]) -> &[Run] {
     let last_wait = (1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
-    let is_short = |from: &usize| runs[*from..].iter().map(|run| run.len).sum::<i64>() <= FAREWELL_BYTES;
+    let is_short = |from: &usize| runs[*from..].iter().map(|run| run.len).sum::<i64>() <= IDLE_NOTICE_BYTES;
     &runs[..last_wait.filter(is_short).unwrap_or(runs.len())]
 }
 
@@ -114,7 +113,7 @@ const FULL_SEGMENT_BYTES: i64 = 1200;
 const LONGEST_SEND_MS: f64 = 400.0;
 const SAME_SEND_MS: f64 = 0.3;
 /// An HTTP 408 with its page.
-const FAREWELL_BYTES: i64 = 600;
+const IDLE_NOTICE_BYTES: i64 = 600;
 const FEWEST_SEGMENTS: usize = 8;
 /// A token's event lies between these two, and is seldom smaller than the third.
 const SMALLEST_FRAME_BYTES: i64 = 100;

@@ -1,9 +1,9 @@
-use super::*;
-use crate::trace::IpTag;
-use crate::units::Tick;
+use super::arrival::Arrival;
+use super::connection::WatchedConnection;
+use crate::model::{Cause, IpTag, Segment, Seq, TcpEnd, Tick, Time};
 
 struct Peer {
-    connection: Connection,
+    connection: WatchedConnection,
     now: f64,
     seq: u32,
     ack: u32,
@@ -16,7 +16,7 @@ struct Peer {
 impl Peer {
     fn new() -> Self {
         Self {
-            connection: Connection::new(Time(0), false),
+            connection: WatchedConnection::new(Time(0), false),
             now: 0.0,
             seq: u32::MAX - 5000,
             ack: 0,
@@ -108,7 +108,7 @@ fn a_connection_that_lives_for_days_keeps_little_and_counts_all() {
     for _ in 0..300 {
         peer.tokens(400).send(900_000.0, 200).tokens(400);
         stalls += peer.connection.take_news().iter().map(|news| news.stalls.len()).sum::<usize>();
-        most_held = most_held.max(peer.connection.stretch.held());
+        most_held = most_held.max(peer.connection.window.held());
     }
     let summary = peer.connection.summary();
     assert!(summary.timing_ms.total > 3.0 * 86_400_000.0 && most_held <= 4096 && stalls >= 299);
@@ -203,7 +203,7 @@ fn a_long_outage_behind_a_hole_is_the_networks_stall() {
 #[test]
 fn a_stream_that_is_never_calm_is_cut_all_the_same() {
     let mut peer = Peer::new();
-    let held = (0..10_000).map(|_| peer.send(250.0, 200).connection.stretch.held());
+    let held = (0..10_000).map(|_| peer.send(250.0, 200).connection.window.held());
     assert_eq!(held.max(), Some(4096));
 }
 

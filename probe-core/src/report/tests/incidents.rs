@@ -1,6 +1,8 @@
 //! Whose a bad period was.
 
 use super::*;
+use crate::report::assembly::Report;
+use crate::report::incident::{Incident, Scope};
 
 /// `trouble` gives the blame of a failed probe from its region, target and minute.
 fn incidents(
@@ -15,7 +17,7 @@ fn incidents(
                 minute,
                 trouble(region, target, minute).map_or(json!({}), |blame| failed("stalled", blame)),
             );
-            crate::api::merge(&mut record, &json!({"region": region, "baseline": baseline}));
+            json_patch::merge(&mut record, &json!({"region": region, "baseline": baseline}));
             records.push(record);
         }
     }

@@ -1,20 +1,25 @@
 mod incidents;
 mod verdicts;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::score::{Fields, Judgement, Rolling};
+use crate::report::assembly::Report;
+use crate::report::series::Samples;
+use crate::report::settings::Settings;
+use crate::report::window::Window;
+use crate::score::{Facts, Goals, Judgement};
 
 const START: i64 = 1_772_323_200;
 
 fn probe(target: &str, minute: i64, more: Value) -> Value {
     let mut record = json!({
-        "id": format!("{target}-{minute}"), "target": target, "model": "m", "traffic": "scheduled",
+        "schema": 1, "id": format!("{target}-{minute}"), "target": target, "model": "m", "traffic": "scheduled",
         "started_at": Timestamp::from_second(START + minute * 60).unwrap(),
         "outcome": "completed", "http": {"status": 200}, "timing_ms": {"first_token": 500.0, "total": 900.0},
     });
-    crate::api::merge(&mut record, &more);
+    json_patch::merge(&mut record, &more);
     record
 }
 
@@ -33,7 +38,7 @@ fn report(records: impl IntoIterator<Item = Value>) -> Report {
 
 fn report_with(records: impl IntoIterator<Item = Value>, settings: Settings) -> Report {
     let mut samples = Samples::default();
-    records.into_iter().for_each(|record| samples.add(&record.to_string()).unwrap());
+    records.into_iter().for_each(|record| samples.add(&Facts::of(&serde_json::from_value(record).unwrap())));
     Report::new(samples, &settings)
 }
 
@@ -144,7 +149,7 @@ fn an_honest_relay_shows_no_sign_and_a_swapped_one_shows_each() {
         })
     };
     let relay = |mut more: Value| {
-        crate::api::merge(&mut more, &json!({"baseline": "direct", "timing_ms": {"first_token": 620.0}}));
+        json_patch::merge(&mut more, &json!({"baseline": "direct", "timing_ms": {"first_token": 620.0}}));
         more
     };
     let targets = [

@@ -1,6 +1,12 @@
 //! What passes, and what is recommended.
 
 use super::*;
+use crate::model::Blame;
+use crate::report::assembly::Report;
+use crate::report::ranking::headline;
+use crate::report::settings::Settings;
+use crate::report::standing::Standing;
+use crate::score::{Judgement, Rolling};
 
 fn refused() -> Value {
     json!({"outcome": "http_error", "blame": "config", "http": {"status": 429}, "timing_ms": null})
@@ -33,7 +39,7 @@ fn refusals_that_come_and_go_are_counted() {
             (&report.targets[1].target[..], tally(&report.targets[1])),
             ("liar", (100, 200, 0, Judgement::Fail))
         );
-        assert_eq!(report.targets[1].score.failures[0].blame, Some(crate::record::Blame::AccountPool));
+        assert_eq!(report.targets[1].score.failures[0].blame, Some(Blame::AccountPool));
     }
     let tally_of = |is_refused: fn(i64) -> bool| tally(&report(refusing("a", 200, is_refused)).targets[0]);
     assert_eq!(tally_of(|n| n == 70), (199, 200, 0, Judgement::Pass));
@@ -77,7 +83,7 @@ fn a_running_agent_counts_refusals_as_the_report_does() {
         let records: Vec<Value> = refusing("a", 300, |n| pattern[n as usize]).collect();
         let mut rolling = Rolling::default();
         for record in &records {
-            rolling.add(&mut serde_json::from_str::<Fields>(&record.to_string()).unwrap().sample());
+            rolling.add(&mut Facts::of(&serde_json::from_value(record.clone()).unwrap()).sample());
         }
         let (score, now) =
             (&report(records).targets[0].score, Timestamp::from_second(START + 300 * 60).unwrap());

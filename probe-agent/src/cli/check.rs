@@ -1,0 +1,127 @@
+//! `probe-agent check`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use futures_util::stream::{self, StreamExt};
+use probe_core::model::Traffic;
+use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals};
+
+use crate::kernel::Kernel;
+use crate::probe::Prober;
+use crate::render::text::live::Live;
+use crate::render::text::summary::Summary;
+use crate::render::text::{self, style};
+use crate::settings::{Options, Period, Target};
+use crate::store::Entry;
+use crate::store::sqlite::{Store, Task, Writer};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The relay: an origin, an SDK base URL such as https://relay.example/v1, or the whole endpoint
+    url: String,
+    /// The model to ask for
+    #[arg(long, value_name = "NAME")]
+    model: String,
+    /// How many probes to run [default: as many as --concurrency]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    count: Option<u32>,
+    /// How many to run at once. Probes that run together are stored as a burst, apart from the score
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    concurrency: u32,
+    /// Print one JSON record a line, and nothing else
+    #[arg(long)]
+    json: bool,
+    /// Include each frame's times
+    #[arg(long)]
+    frames: bool,
+    /// Do not load eBPF; time in userspace only
+    #[arg(long)]
+    no_kernel: bool,
+    /// The time that the first token is held against [default: 1500ms]
+    #[arg(long, value_name = "TIME")]
+    first_token_target: Option<Period>,
+    /// The target's name in records [default: the URL's host and port]
+    #[arg(long)]
+    name: Option<String>,
+    /// The region's name in records
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
+    /// Store the records, with their traces, in this folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args) -> Result<bool> {
+    // Loading eBPF takes about as long as reading the system's roots and seeding TLS.
+    let loading = (!args.no_kernel).then(|| std::thread::spawn(Kernel::load));
+    let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
+    let target_ms = args.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms);
+    let store = args.data_dir.as_deref().map(Store::create).transpose()?;
+    let proven = store.as_ref().map_or(Ok(false), |store| store.is_proven(&target.fingerprint))?;
+    let writer = args
+        .data_dir
+        .clone()
+        .zip(store)
+        .map(|(folder, store)| Writer::keeping_all(folder, store))
+        .transpose()?;
+    let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let kernel = loaded.transpose().unwrap_or_else(|error| {
+        let _ =
+            writeln!(anstream::stderr(), "{} no kernel timing, because {error:#}", style::WARN.on("note:"));
+        None
+    });
+    let count = args.count.unwrap_or(args.concurrency);
+    let traffic = if count.min(args.concurrency) > 1 { Traffic::Burst } else { Traffic::Manual };
+    let mut out = anstream::stdout();
+    if !args.json {
+        write!(out, "{}", text::probe::heading(&target))?;
+    }
+
+    let prober = Prober::new(target.into(), kernel, writer.is_some());
+    prober.proven.set(proven);
+    let live = Live::new(count, !args.json);
+    let mut summary = Summary::default();
+    crate::runtime::block_on(async {
+        let observer = |progress: &_| live.observe(progress);
+        let probes = stream::iter(0..count).map(|_| prober.run(&observer));
+        let mut probes = probes.buffer_unordered(args.concurrency as usize);
+        while let Some(mut probe) = live.beside(probes.next()).await {
+            let record = &mut probe.record;
+            record.region.clone_from(&args.region);
+            (record.traffic, record.first_token_target_ms) = (traffic, Some(target_ms));
+            summary.add(record);
+            live.finished_one();
+            let mut text = match (args.json, count) {
+                (true, _) => String::new(),
+                (false, 1) => text::probe::detail(record, target_ms),
+                (false, _) => text::probe::line(record, summary.probes()),
+            };
+            let (mut record, traces) = probe.into_stored();
+            if let Some(writer) = &writer {
+                writer.submit(Task::Add(Entry::new(record.clone(), Some(traces)).into()));
+            }
+            record.last.frames.take_if(|_| !args.frames);
+            if args.json {
+                std::io::stdout().write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
+            } else {
+                text.extend(record.last.frames.as_deref().map(text::probe::frames));
+                write!(out, "{text}")?;
+            }
+        }
+        anyhow::Ok(())
+    })??;
+    if !args.json && count > 1 {
+        write!(out, "{}", summary.render(Goals { first_token_ms: target_ms, ..Goals::default() }))?;
+    }
+    if let Some(writer) = writer {
+        if prober.proven.get() {
+            writer.submit(Task::Proven(prober.target.fingerprint.clone()));
+        }
+        writer.finish()?;
+    }
+    Ok(summary.all_completed())
+}

@@ -1,0 +1,51 @@
+//! `probe-agent explain`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use probe_core::explain::Explanation;
+
+use super::files::{Source, save};
+use crate::render::{html, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A probe's id, or the start of it. Without one, recent bad probes are listed
+    id: Option<String>,
+    #[command(flatten)]
+    source: Source,
+    /// Which try, from 1 [default: the last, or the first if the probe recovered]
+    #[arg(long, value_name = "N", requires = "id")]
+    attempt: Option<usize>,
+    /// Also write one self-contained page, to send to a vendor
+    #[arg(long, value_name = "FILE", requires = "id")]
+    html: Option<PathBuf>,
+    /// Also write a trace that Perfetto opens
+    #[arg(long, value_name = "FILE", requires = "id")]
+    trace: Option<PathBuf>,
+    /// How many probes to list
+    #[arg(long, value_name = "N", default_value_t = 20, conflicts_with = "id")]
+    limit: u32,
+}
+
+pub fn run(args: &Args) -> Result<bool> {
+    let mut history = args.source.open()?;
+    let mut out = anstream::stdout();
+    let Some(id) = &args.id else {
+        write!(out, "{}", text::explain::list(&history.bad_probes(args.limit)?))?;
+        return Ok(true);
+    };
+    let (record, traces) = history.probe(id.trim())?;
+    let explanation = Explanation::new(record, &traces, args.attempt)?;
+    if let Some(path) = &args.html {
+        save(path, &html::explain::render(&explanation))?;
+    }
+    if let Some(path) = &args.trace {
+        ensure!(!explanation.timeline.is_empty(), "this probe's trace was not kept");
+        save(path, &html::perfetto::render(&explanation))?;
+    }
+    write!(out, "{}", text::explain::render(&explanation))?;
+    Ok(true)
+}

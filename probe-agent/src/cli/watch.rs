@@ -1,0 +1,55 @@
+//! `probe-agent watch`
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::kernel::privileges;
+use crate::render::text::watch::Table;
+use crate::settings::Filter;
+use crate::settings::Period;
+use crate::watch::{Line, Watcher};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<Period>,
+    /// Print one JSON line for each finished connection, and nothing else
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<bool> {
+    let mut watcher = Watcher::attach(&[&args.filter])?;
+    privileges::drop_all(true, || true)?;
+    let addresses: Vec<String> = watcher.resolve(0)?.iter().map(ToString::to_string).collect();
+    watcher.follow_dns()?;
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    writeln!(std::io::stderr(), "Watching connections to {} ({}).", args.filter.peer, addresses.join(", "))?;
+
+    let mut table = (!args.json).then(Table::start).transpose()?;
+    let mut show = |finished: &[Line], watcher: Option<&Watcher>| match &mut table {
+        Some(table) => anyhow::Ok(table.update(finished, watcher.map(|watcher| &watcher.trackers[0]))?),
+        None => finished
+            .iter()
+            .try_for_each(|line| Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(line)?)?)),
+    };
+    let started = Instant::now();
+    while !stop.load(Ordering::Relaxed)
+        && args.duration.is_none_or(|Period(duration)| started.elapsed() < duration)
+    {
+        show(&watcher.turn()[0].finished, Some(&watcher))?;
+    }
+    show(&watcher.stop()[0].finished, None)?;
+    Ok(true)
+}

@@ -1,0 +1,4 @@
+//! What other programs are told.
+
+pub mod otlp;
+pub mod prometheus;

@@ -1,0 +1,6 @@
+//! Probes as OpenTelemetry traces.
+
+mod exporter;
+mod spans;
+
+pub use self::exporter::Otlp;

@@ -1,0 +1,11 @@
+//! Prometheus metrics. `docs/metrics.md` lists them.
+
+mod agent;
+mod family;
+mod relay;
+mod tcp;
+mod watch;
+
+pub use self::agent::AgentMetrics;
+pub use self::relay::RelayMetrics;
+pub use self::watch::WatchMetrics;

@@ -1,0 +1,166 @@
+//! One probe: its tries, and the record that they make.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use probe_core::model::{Attempt, Connection, Finding, Outcome, Record, SCHEMA, Time, Traffic, round_ms};
+use probe_core::probing::{is_retryable, retry_wait};
+use probe_core::response::{Evidence, Expectation, Recorder};
+use probe_core::score::Facts;
+use probe_core::verdict::judge;
+
+use super::attempt::Try;
+use crate::clock;
+use crate::kernel::Kernel;
+use crate::settings::{Confidential, Question, Target};
+use crate::transport::driver::Observer;
+
+/// Probes one target, and remembers what earlier probes have taught us about it.
+pub struct Prober {
+    pub target: Rc<Target>,
+    /// A probe with these settings has completed.
+    pub proven: Cell<bool>,
+    /// The server's refusals of body fields, each of which rewrites every later body.
+    refusals: RefCell<Vec<String>>,
+    kernel: Option<Arc<Kernel>>,
+    keeps_bodies: bool,
+}
+
+pub struct Probe {
+    /// With its `frames`.
+    pub record: Record,
+    /// One for each try.
+    pub traces: Vec<Connection>,
+    /// What was found in the tries before the last.
+    earlier: Vec<Finding>,
+    bodies: Vec<Option<RawBody>>,
+}
+
+/// A response's bytes, and the secrets that they may echo.
+type RawBody = (Recorder, Arc<Confidential>);
+
+impl Probe {
+    /// What was found in each try, in order.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.earlier.iter().chain([&self.record.last])
+    }
+
+    /// The record and its traces, which hold their responses if the probe was bad.
+    pub fn into_stored(mut self) -> (Record, Vec<Connection>) {
+        if Facts::of(&self.record).is_bad() {
+            for (connection, body) in self.traces.iter_mut().zip(self.bodies) {
+                if let Some(((recorder, confidential), exchange)) = body.zip(connection.exchanges.last_mut())
+                {
+                    recorder.keep_in(exchange, &confidential.scrubber);
+                }
+            }
+        }
+        (self.record, self.traces)
+    }
+}
+
+impl Prober {
+    /// `keeps_bodies` is for probes that will be stored or explained.
+    pub fn new(target: Rc<Target>, kernel: Option<Arc<Kernel>>, keeps_bodies: bool) -> Self {
+        Self { target, proven: Cell::new(false), refusals: RefCell::default(), kernel, keeps_bodies }
+    }
+
+    pub async fn run(&self, observer: Observer<'_>) -> Probe {
+        let (target, started_at, started) = (&self.target, Timestamp::now(), clock::now());
+        let deadline = started + target.timeouts.total;
+        let (mut attempts, mut traces, mut earlier, mut bodies) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (last, ended) = loop {
+            let (connection, finding, body) = self.try_once(deadline, observer).await;
+            let (exchange, retries) = (Evidence::of_last(&connection).exchange, attempts.len() as u32);
+            let retryable = is_retryable(exchange, Timestamp::now());
+            let (wait, ended) =
+                (retry_wait(exchange, retries, Timestamp::now(), fastrand::f64()), exchange.end.mark.read);
+            attempts.push(Attempt {
+                outcome: finding.outcome,
+                blame: finding.blame,
+                explanation: finding.explanation.clone(),
+                http: finding.http.clone(),
+                retryable: Some(retryable),
+                start_ms: Some(round_ms(connection.started.ms_since(started))),
+            });
+            traces.push(connection);
+            bodies.push(body);
+            if !retryable || retries >= target.retries || clock::now() + wait >= deadline {
+                break (finding, ended);
+            }
+            earlier.push(finding);
+            tokio::time::sleep(wait).await;
+        };
+        if last.outcome == Outcome::Completed {
+            self.proven.set(true);
+        }
+        let record = Record {
+            schema: SCHEMA,
+            id: new_id(),
+            target: target.name.clone(),
+            region: None,
+            started_at,
+            model: Some(target.prompt.model.clone()),
+            api: Some(target.prompt.api),
+            traffic: Traffic::Manual,
+            slot: None,
+            baseline: None,
+            price: None,
+            prompt_bytes: Some(target.prompt.bytes()),
+            first_token_target_ms: None,
+            silenced_probes: None,
+            elapsed_ms: Some(round_ms(ended.ms_since(started))),
+            last,
+            attempts,
+        };
+        Probe { record, traces, earlier, bodies }
+    }
+
+    /// A request that is refused only for the spelling of a field is our guess gone wrong, not a try of the relay's.
+    async fn try_once(
+        &self,
+        deadline: Time,
+        observer: Observer<'_>,
+    ) -> (Connection, Finding, Option<RawBody>) {
+        loop {
+            let (target, confidential) = (&*self.target, self.target.secrets.current());
+            let question = target.prompt.question(&self.refusals.borrow());
+            // The answer to any other prompt may hold the user's text.
+            let keeps_body = self.keeps_bodies && matches!(question.expectation, Expectation::Count(_));
+            let attempt = Try::new(target, &question, &confidential, self.proven.get(), keeps_body);
+            let (connection, recorder) = attempt.run(self.kernel.as_ref(), deadline, observer).await;
+            let evidence = Evidence::of_last(&connection);
+            let is_refusal =
+                evidence.exchange.head.as_ref().is_some_and(|head| matches!(head.status, 400 | 422));
+            if evidence
+                .reading
+                .error
+                .as_ref()
+                .is_some_and(|error| is_refusal && self.learn(&error.message, &question))
+            {
+                continue;
+            }
+            let mut finding = judge(&evidence);
+            finding.quirks.extend(question.adaptations.iter().map(ToString::to_string));
+            return (connection, finding, recorder.map(|recorder| (recorder, confidential)));
+        }
+    }
+
+    /// Returns whether the next question will differ from `asked`. A probe that ran beside this one may have learnt first.
+    fn learn(&self, refusal: &str, asked: &Question) -> bool {
+        let mut refusals = self.refusals.borrow_mut();
+        refusals.push(refusal.into());
+        let adaptations = self.target.prompt.adaptations(&refusals);
+        refusals.truncate(adaptations);
+        adaptations > asked.adaptations.len()
+    }
+}
+
+/// 128 random bits, so that agents need no talk to keep their ids apart.
+fn new_id() -> String {
+    let half = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
+    format!("{:016x}{:016x}", half(), half())
+}

@@ -1,0 +1,193 @@
+//! The report's figures as words, shared by the terminal and the page.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use probe_core::model::{counted, human_ms};
+use probe_core::report::{Incident, Report, Standing};
+use probe_core::score::{Latency, Rate, Slice};
+
+/// A time, or a dash where it was not measured.
+pub fn time(ms: Option<f64>) -> String {
+    ms.map_or("–".into(), human_ms)
+}
+
+pub const NO_RECORDS: &str =
+    "There are no probes in this time. It is the last 7 days, unless --since says otherwise.";
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("–".into(), |share| format!("{:.2}%", share * 100.0))
+}
+
+pub fn local(time: Timestamp, zone: &TimeZone) -> String {
+    zone.to_datetime(time).strftime("%F %H:%M:%S").to_string()
+}
+
+pub fn period(report: &Report, zone: &TimeZone) -> String {
+    let span =
+        report.from.zip(report.to).map(|(from, to)| format!("{} to {}", local(from, zone), local(to, zone)));
+    format!("{} ({})", span.unwrap_or_default(), report.zone)
+}
+
+/// P50, P95 and P99.
+pub fn percentiles(latency: &Latency) -> [String; 3] {
+    [latency.p50, latency.p95, latency.p99]
+        .map(|ms| if ms.is_none() && latency.failed > 0 { "failed".into() } else { time(ms) })
+}
+
+/// Successes and scored probes, and how many more were excused.
+pub fn first_tries(standing: &Standing, between: &str) -> String {
+    let score = &standing.score;
+    let excused = if score.excused > 0 { format!(", {} excused", score.excused) } else { String::new() };
+    format!("{}{between}{}{excused}", score.overall.successes, score.overall.probes)
+}
+
+/// The scale of the drawn intervals starts at a round number below the lowest.
+pub fn scale_start(ranking: &[&Standing]) -> f64 {
+    let lowest =
+        ranking.iter().filter_map(|standing| standing.score.overall.wilson_lower).fold(1.0, f64::min);
+    [0.99, 0.98, 0.95, 0.9, 0.8, 0.5].into_iter().find(|start| *start < lowest).unwrap_or(0.0)
+}
+
+pub const SLICE_HEADINGS: [&str; 8] =
+    ["", ">probes", ">success", ">lower bound", ">first token P50", ">P95", ">P99", ">total P95"];
+
+/// One row under [`SLICE_HEADINGS`] for each part of a target's probes.
+pub fn slices(standing: &Standing) -> Vec<Vec<String>> {
+    let row = |name: &str, slice: &Slice| {
+        let counts =
+            [name.into(), slice.probes.to_string(), percent(slice.success_rate), percent(slice.wilson_lower)];
+        let [_, total, _] = percentiles(&slice.total_ms);
+        counts.into_iter().chain(percentiles(&slice.first_token_ms)).chain([total]).collect()
+    };
+    let windows = standing.windows.iter().map(|window| row(&window.name, &window.slice));
+    std::iter::once(row("all but bursts", &standing.score.overall))
+        .chain(windows)
+        .chain(standing.burst.map(|burst| row("bursts", &burst)))
+        .collect()
+}
+
+/// Labelled lines about one target.
+pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
+    let rate = |rate: Rate| format!("{} ({} of {})", percent(rate.rate), rate.count, rate.of);
+    let of_successes = |latency: &Latency| {
+        [latency.completed_p50, latency.completed_p95, latency.completed_p99].map(time).join(" / ")
+    };
+    let overall = &standing.score.overall;
+    let jitter = ["total", "network", "buffer", "generation", "local"]
+        .map(|part| format!("{part} {}", time(standing.score.jitter_ms[part])));
+    let mut lines = vec![
+        ("total time", format!("P50 / P95 / P99 {}", percentiles(&overall.total_ms).join(" / "))),
+        (
+            "speed",
+            standing
+                .score
+                .tokens_per_second
+                .map_or("–".into(), |rate| format!("{rate:.1} tokens a second (median)")),
+        ),
+        ("jitter", format!("{} (medians)", jitter.join(" · "))),
+        (
+            "streams",
+            format!(
+                "parsed {} · interrupted {} · stalled {} · buffered {}",
+                rate(standing.score.parse_success),
+                rate(standing.score.interruptions),
+                rate(standing.score.stalls),
+                percent(standing.score.buffered.rate)
+            ),
+        ),
+    ];
+    if overall.first_token_ms.failed > 0 {
+        lines.insert(
+            1,
+            (
+                "successes",
+                format!(
+                    "first token {}, total {}",
+                    of_successes(&overall.first_token_ms),
+                    of_successes(&overall.total_ms)
+                ),
+            ),
+        );
+    }
+    if standing.score.retry_to_success.of > 0 {
+        lines.push(("retries", format!("{} recovered", rate(standing.score.retry_to_success))));
+    }
+    if standing.score.excused > 0 {
+        let probes = counted(standing.score.excused, "probe");
+        lines.push((
+            "excused",
+            format!("{probes} failed through our own key, settings or host, as far as we can tell"),
+        ));
+    }
+    if standing.score.silenced > 0 {
+        let probes = counted(standing.score.silenced, "probe");
+        lines.push((
+            "skipped",
+            format!("{probes}, because usage figures far over the usual emptied the budget"),
+        ));
+    }
+    lines.extend(standing.score.failures.iter().map(|failures| {
+        let blame = failures.blame.map_or("unknown", Into::into);
+        let aside =
+            if failures.excluded > 0 { format!(", {} not scored", failures.excluded) } else { String::new() };
+        ("failures", format!("{} × {blame}: {}{aside}", failures.count, failures.outcome))
+    }));
+    if let Some(added) = &standing.over_baseline {
+        let signed = |ms: Option<f64>| {
+            ms.map_or("–".into(), |ms| format!("{}{}", if ms < 0.0 { "" } else { "+" }, human_ms(ms)))
+        };
+        let failures = added.failure_rate.map_or("–".into(), |rate| format!("{:+.2} points", rate * 100.0));
+        let (p50, p95, total) =
+            (signed(added.first_token_p50_ms), signed(added.first_token_p95_ms), signed(added.total_p50_ms));
+        lines.push((
+            "adds",
+            format!(
+                "to {}: first token {p50} at P50 and {p95} at P95, total {total}, failures {failures}",
+                added.baseline
+            ),
+        ));
+    }
+    lines.extend(
+        standing
+            .cost_per_answer
+            .map(|cost| ("cost", format!("{:.4} for 1,000 completed answers", cost * 1000.0))),
+    );
+    lines
+}
+
+/// A target as each region sees it.
+pub fn region_cells(standing: &Standing, regions: &[&str]) -> Vec<String> {
+    let cell = |name: &&str| match standing.regions.iter().find(|region| region.name == *name) {
+        Some(region) => format!(
+            "{}, {}",
+            percent(region.slice.success_rate),
+            time(region.slice.first_token_ms.completed_p95)
+        ),
+        None => "–".into(),
+    };
+    regions.iter().map(cell).collect()
+}
+
+pub const REGIONS_NOTE: &str = "First-try success, and P95 first token of the successes.";
+pub const SIGNS_NOTE: &str = "Signs of a swapped model or a padded bill. They are evidence, not proof.";
+
+/// When an incident ended, or that it has not.
+pub fn end(incident: &Incident, zone: &TimeZone) -> String {
+    local(incident.end, zone) + if incident.ongoing { ", ongoing" } else { "" }
+}
+
+/// Says so if only `shown` incidents are listed.
+pub fn incidents_note(report: &Report, shown: usize) -> Option<String> {
+    let all = report.incidents.len();
+    (shown < all).then(|| format!("The ongoing and longest {shown} of {all}; --json has them all."))
+}
+
+/// Whom and where an incident hit.
+pub fn victims(incident: &Incident) -> String {
+    let join =
+        |names: &std::collections::BTreeSet<String>| names.iter().cloned().collect::<Vec<_>>().join(", ");
+    match join(&incident.regions) {
+        regions if regions.is_empty() => join(&incident.targets),
+        regions => format!("{} from {regions}", join(&incident.targets)),
+    }
+}

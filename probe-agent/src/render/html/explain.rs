@@ -1,0 +1,161 @@
+//! The page about one probe, and the list of bad ones.
+
+use maud::{Markup, html};
+use probe_core::explain::{Explanation, KeptResponse, Moment, remark};
+use probe_core::model::{Blame, Finding, Outcome, Record, human_ms};
+use serde_json::json;
+
+use super::parts::{badge, cells, document, probe_link, table};
+use crate::render::text::explain::{about, response_note};
+use crate::render::text::probe::connection_facts;
+
+pub fn render(explanation: &Explanation) -> String {
+    let Explanation { record, finding, .. } = explanation;
+    let has_trace = !explanation.timeline.is_empty();
+    let body = html! {
+        p.soft { (verdict(finding.outcome, finding.blame)) " " (about(record).join(" · ")) }
+        @for (index, sentence) in explanation.conclusions.iter().enumerate() {
+            @if index == 0 { h1 { (sentence) } } @else { p { (sentence) } }
+        }
+        @if has_trace { (plot(explanation)) }
+        section {
+            h2 { "Phases" }
+            (waterfall(finding))
+            dl {
+                @for (label, text) in connection_facts(finding) { dt { (label) } dd { (text) } }
+                @if finding.jitter_ms.total.is_some() {
+                    @let parts = finding.jitter_ms.parts().map(|(part, ms)| format!("{part} {}", crate::render::figures::time(ms)));
+                    dt { "jitter" } dd { (parts.join(" · ")) }
+                }
+                @for (name, value) in &finding.http.headers { dt { (name) } dd { (value) } }
+                @for quirk in &finding.quirks { dt { "quirk" } dd { (quirk) } }
+            }
+        }
+        @if record.attempts.len() > 1 { (tries(explanation)) }
+        @if has_trace {
+            section {
+                h2 { "Timeline" }
+                p.soft { "Around each stall and the ending, in milliseconds since the request was written." }
+                (table(&[">ms", "layer", "event"], explanation.excerpt().into_iter().map(moment)))
+            }
+        }
+        @if let Some(kept) = &explanation.response { (response(kept)) }
+        @if !explanation.caveats.is_empty() {
+            section { h2 { "What the evidence cannot tell" } ul { @for caveat in &explanation.caveats { li { (caveat) } } } }
+        }
+    };
+    document(
+        &format!("{}: {}", record.target, finding.outcome),
+        has_trace.then_some(include_str!("explain.js")),
+        body,
+    )
+}
+
+pub fn list(records: &[Record]) -> String {
+    let row = |record: &Record| {
+        let (outcome, blame) = record.first_try();
+        let place = [record.started_at.strftime("%F %T").to_string(), record.target.clone()];
+        [vec![probe_link(&record.id)], cells(place), vec![verdict(outcome, blame)], cells([remark(record)])]
+            .concat()
+    };
+    let body = html! {
+        h1 { "Recent bad probes" }
+        p { a href="report" { "Report" } " · " a href="metrics" { "Metrics" } }
+        section {
+            @if records.is_empty() { p { "No probe has failed, stalled or been slow." } }
+            @else { (table(&["probe", "started (UTC)", "target", "first try", ""], records.iter().map(row))) }
+        }
+    };
+    document("Recent bad probes", None, body)
+}
+
+fn verdict(outcome: Outcome, blame: Option<Blame>) -> Markup {
+    match blame {
+        Some(blame) => badge(format!("{outcome} · {blame}"), "fail"),
+        None => badge(outcome, if outcome == Outcome::Completed { "pass" } else { "fail" }),
+    }
+}
+
+fn plot(explanation: &Explanation) -> Markup {
+    let frames = explanation.finding.frames.as_deref().unwrap_or_default();
+    let stalls = explanation.finding.stalls.iter().filter_map(|stall| {
+        let frame = frames.get(stall.after_frame)?;
+        let text = format!("{}: {}", human_ms(stall.duration_ms), stall.cause);
+        Some(json!({"start": frame.arrived_ms.unwrap_or(frame.read_ms), "duration": stall.duration_ms, "cause": stall.cause, "text": text}))
+    });
+    let moments = explanation.timeline.iter().enumerate().filter(|(index, moment)| {
+        moment.bytes.is_some() || moment.note != probe_core::explain::Note::Routine || *index == 0
+    });
+    let data = json!({"frames": frames, "stalls": stalls.collect::<Vec<_>>(), "moments": moments.map(|(_, moment)| moment).collect::<Vec<_>>()});
+    html! {
+        section {
+            button #reset { "Show all" }
+            h2 { "Each frame's way here" }
+            p.soft {
+                "Hover for times; drag to zoom. Showing " span #range {} "."
+                br;
+                "A slanted line is a wait:"
+                span.key style="background: var(--buffer)" {} "in a buffer"
+                span.key style="background: var(--network)" {} "in the network"
+                span.key style="background: var(--unknown)" {} "on this host. "
+                span.loss { "✕" } " loss, " span.pass { "●" } " keepalive answered, " span.trouble { "▲" } " trouble"
+            }
+            #plot data-probe=(data.to_string()) { canvas role="img" aria-label="Frames and bytes over time" {} #tip hidden {} }
+        }
+    }
+}
+
+fn waterfall(finding: &Finding) -> Markup {
+    let phases = finding.timing_ms.phases();
+    let whole = phases.iter().map(|(_, ms)| ms).sum::<f64>().max(f64::MIN_POSITIVE);
+    let mut start = 0.0;
+    let rows = phases.iter().map(|&(name, ms)| {
+        let style = format!("left: {:.2}%; width: {:.2}%", 100.0 * start / whole, 100.0 * ms / whole);
+        start += ms;
+        html! { tr { td { (name) } td.number { (human_ms(ms)) } td style="width: 85%" { .track { div style=(style) {} } } } }
+    });
+    html! { .scroll { table { tbody { @for row in rows { (row) } } } } }
+}
+
+fn tries(explanation: &Explanation) -> Markup {
+    let rows = explanation.record.attempts.iter().enumerate().map(|(index, attempt)| {
+        let number =
+            format!("{}{}", index + 1, if index + 1 == explanation.attempt { " (shown here)" } else { "" });
+        let ids: Vec<String> =
+            attempt.http.request_ids.iter().map(|(name, id)| format!("{name}: {id}")).collect();
+        [
+            cells([number]),
+            vec![verdict(attempt.outcome, attempt.blame)],
+            cells([attempt.explanation.clone(), ids.join(", ")]),
+        ]
+        .concat()
+    });
+    html! { section { h2 { "Tries" } (table(&["try", "outcome", "", "request ids"], rows)) } }
+}
+
+fn response(response: &KeptResponse) -> Markup {
+    let lines = |range: std::ops::Range<usize>| {
+        html! {
+            table.body { tbody { @for (index, line) in range.clone().zip(&response.lines[range]) {
+                @if line.omitted_before > 0 { tr { td.number { "⋮" } td.soft { (line.omitted_before) " bytes were not kept" } } }
+                tr.focus[index == response.focus] { td.number.soft { (line.offset) } td { code { (line.text) } } }
+            } } }
+        }
+    };
+    html! {
+        section {
+            h2 { "Response" }
+            p.soft { (response_note(response)) " Each line follows the number of its first byte." }
+            (lines(response.around_focus()))
+            @if response.around_focus().len() < response.lines.len() {
+                details { summary { "All " (response.lines.len()) " lines" } (lines(0..response.lines.len())) }
+            }
+        }
+    }
+}
+
+fn moment(moment: Option<&Moment>) -> Vec<Markup> {
+    let Some(moment) = moment else { return cells(["⋮".into(), String::new(), String::new()]) };
+    let text = html! { span class=(<&str>::from(moment.note)) { (moment.text) } };
+    [cells([format!("{:.3}", moment.ms), moment.layer.to_string()]), vec![text]].concat()
+}

@@ -1,0 +1,7 @@
+//! Files for people: self-contained pages, and a trace for Perfetto. Maud escapes all text that goes into a page.
+
+mod chart;
+pub mod explain;
+mod parts;
+pub mod perfetto;
+pub mod report;

@@ -1,0 +1,60 @@
+//! What all pages are made of.
+
+use base64::Engine;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+/// The policy lets the page load nothing, and run no script but its own.
+pub fn document(title: &str, script: Option<&'static str>, body: Markup) -> String {
+    let allowed = script.map_or("'none'".into(), |script| {
+        let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, script.as_bytes());
+        format!("'sha256-{}'", base64::engine::general_purpose::STANDARD.encode(hash))
+    });
+    let policy =
+        format!("default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {allowed}");
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                main { (body) }
+                footer { "probe-agent " (env!("CARGO_PKG_VERSION")) }
+                @if let Some(script) = script { script { (PreEscaped(script)) } }
+            }
+        }
+    };
+    page.into_string()
+}
+
+/// A heading that starts with `>` aligns its column to the right.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<Markup>>) -> Markup {
+    let is_number = |column: usize| headings.get(column).is_some_and(|heading| heading.starts_with('>'));
+    html! {
+        .scroll { table {
+            thead { tr { @for (column, heading) in headings.iter().enumerate() {
+                th.number[is_number(column)] { (heading.strip_prefix('>').unwrap_or(heading)) }
+            } } }
+            tbody { @for row in rows { tr { @for (column, cell) in row.iter().enumerate() { td.number[is_number(column)] { (cell) } } } } }
+        } }
+    }
+}
+
+pub fn cells(texts: impl IntoIterator<Item = String>) -> Vec<Markup> {
+    texts.into_iter().map(|text| html! { (text) }).collect()
+}
+
+pub fn badge(text: impl std::fmt::Display, class: &str) -> Markup {
+    html! { span class={ "badge " (class) } { (text.to_string()) } }
+}
+
+/// A probe's page, from one that `run` serves at its root.
+pub fn probe_link(id: &str) -> Markup {
+    let path = percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC);
+    html! { a href={ "probes/" (path.to_string()) } { code { (id.chars().take(crate::render::text::explain::SHORT_ID).collect::<String>()) } } }
+}

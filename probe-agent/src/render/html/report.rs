@@ -1,0 +1,135 @@
+//! The report as a page.
+
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use probe_core::model::human_ms;
+use probe_core::report::{Incident, Report, Standing, headline};
+
+use super::chart::{self, Lines};
+use super::parts::{badge, cells, document, probe_link, table};
+use crate::render::figures::{self, percent};
+
+/// A `served` page links to its example probes.
+pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
+    let regions = report.regions();
+    let incidents = report.worst_incidents(MAX_INCIDENTS);
+    let body = html! {
+        h1 { "Relay report" }
+        @if report.targets.is_empty() { p { (figures::NO_RECORDS) } }
+        @else { p.soft { (figures::period(report, zone)) @if served { " · " a href="probes" { "Recent bad probes" } } } }
+        @for warning in &report.warnings { p.warning { (warning) } }
+        @for (model, standings) in report.by_model() {
+            section {
+                h2 { (model.unwrap_or("Ranking")) }
+                @if let Some(call) = headline(&standings) { p.call { (call) } }
+                (ranking(&standings))
+            }
+        }
+        @if !regions.is_empty() {
+            @let names: Vec<String> = regions.iter().map(|name| format!(">{name}")).collect();
+            @let headings: Vec<&str> = std::iter::once("target").chain(names.iter().map(|name| &name[..])).collect();
+            section {
+                h2 { "Regions" }
+                p.soft { (figures::REGIONS_NOTE) }
+                (table(&headings, report.targets.iter().map(|t| cells([vec![t.target.clone()], figures::region_cells(t, &regions)].concat()))))
+            }
+        }
+        @if !incidents.is_empty() {
+            section {
+                h2 { "Incidents" }
+                @if let Some(note) = figures::incidents_note(report, incidents.len()) { p.soft { (note) } }
+                (table(&["when", "whose", "what", ">bad probes", "examples"], incidents.iter().map(|one| incident(one, zone, served))))
+            }
+        }
+        @for standing in &report.targets { (target(standing, zone)) }
+        p.soft {
+            "Relays are ranked by verdict, and then by the 95% Wilson lower bound of first-try success. A failed probe counts as "
+            "slower than every other, so a percentile can read “failed”. To pass, P95 first token must be within the target that "
+            "its chart shows, and at most " (percent(Some(report.goals.max_stall_rate))) " of streams may stall. "
+            @for window in &report.windows { br; (window.name) ": " (window.to_string()) }
+        }
+    };
+    document("Relay report", None, body)
+}
+
+fn ranking(standings: &[&Standing]) -> Markup {
+    let start = figures::scale_start(standings);
+    let row = |standing: &&Standing| {
+        let overall = &standing.score.overall;
+        let name = html! { b { (standing.target) } @if standing.is_baseline { span.soft { " baseline" } } @if !standing.signs.is_empty() { " " (badge("signs", "unknown")) } };
+        let counts = cells([figures::first_tries(standing, " of "), percent(overall.wilson_lower)]);
+        let times = cells(figures::percentiles(&overall.first_token_ms));
+        [
+            cells([standing.rank.to_string()]),
+            vec![name],
+            counts,
+            vec![chart::interval(overall, start)],
+            times,
+            vec![verdict(standing)],
+        ]
+        .concat()
+    };
+    let scale = format!("95% interval, from {:.0}% to 100%", start * 100.0);
+    table(
+        &["", "target", ">first tries", ">lower bound", &scale, ">first token P50", ">P95", ">P99", ""],
+        standings.iter().map(row),
+    )
+}
+
+fn verdict(standing: &Standing) -> Markup {
+    badge(standing.score.verdict, &standing.score.verdict.to_string())
+}
+
+fn incident(incident: &Incident, zone: &TimeZone, served: bool) -> Vec<Markup> {
+    let short = |id: &str| id.chars().take(crate::render::text::explain::SHORT_ID).collect::<String>();
+    vec![
+        html! { span style="white-space: nowrap" { (figures::local(incident.start, zone)) br; (figures::end(incident, zone)) } },
+        badge(incident.scope, "fail"),
+        html! { (figures::victims(incident)) br; span.soft { (incident.scope.evidence()) } },
+        html! { (incident.bad_probes) },
+        html! { @for id in &incident.examples { @if served { (probe_link(id)) } @else { code { (short(id)) } } " " } },
+    ]
+}
+
+fn target(standing: &Standing, zone: &TimeZone) -> Markup {
+    let (points, goal) = (&standing.series[..], standing.score.first_token_target_ms);
+    let latency = Lines {
+        points,
+        zone,
+        lines: &[("minor", |point| point.first_token_p50_ms), ("main", |point| point.first_token_p95_ms)],
+        goal: Some(goal),
+        top: goal,
+        label: human_ms,
+    };
+    let failures = Lines {
+        lines: &[("main", |point| point.success_rate.map(|rate| 1.0 - rate))],
+        goal: None,
+        top: 0.1,
+        label: |share| format!("{:.0}%", share * 100.0),
+        ..latency
+    };
+    html! {
+        section {
+            h2 { (standing.target) " " span.soft { (standing.model.as_deref().unwrap_or("")) } " " (verdict(standing)) }
+            @for reason in &standing.score.reasons { p { "Because " (reason) "." } }
+            (table(&figures::SLICE_HEADINGS, figures::slices(standing).into_iter().map(cells)))
+            dl { @for (label, line) in figures::details(standing) { dt { (label) } dd { (line) } } }
+            @if !standing.signs.is_empty() {
+                h3.unknown { (figures::SIGNS_NOTE) }
+                ul { @for sign in &standing.signs { li { (sign) } } }
+            }
+            .charts {
+                figure { figcaption { "First token, smoothed: P95, P50 and the target" } (chart::lines(latency)) }
+                figure { figcaption { "Failed first tries, smoothed" } (chart::lines(failures)) }
+                figure {
+                    figcaption { "Failed, stalled or slow, by hour: none " @for heat in 0..5 {
+                        span.key style={ "margin: 0 1px; background: var(--heat" (heat) ")" } {}
+                    } " most" }
+                    (chart::heatmap(&standing.heatmap))
+                }
+            }
+        }
+    }
+}
+
+const MAX_INCIDENTS: usize = 100;

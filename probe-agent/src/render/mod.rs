@@ -1,0 +1,5 @@
+//! What people read.
+
+mod figures;
+pub mod html;
+pub mod text;

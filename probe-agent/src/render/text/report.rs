@@ -1,0 +1,166 @@
+//! The report in a terminal.
+
+use jiff::tz::TimeZone;
+use probe_core::model::counted;
+use probe_core::report::{Incident, Report, Standing, headline};
+use probe_core::score::Slice;
+use probe_core::text::printable;
+
+use super::explain::SHORT_ID;
+use super::layout::{field, paragraph};
+use super::style::{BAD, BOLD, DIM, WARN, judgement};
+use super::table;
+use crate::render::figures::{self, percent};
+
+pub fn render(report: &Report, zone: &TimeZone) -> String {
+    if report.targets.is_empty() {
+        return format!("{}\n", figures::NO_RECORDS);
+    }
+    let mut text = format!("{}\n", DIM.on(figures::period(report, zone)));
+    text.extend(
+        report
+            .warnings
+            .iter()
+            .map(|warning| paragraph(&format!("{} ", WARN.on("warning:")), &printable(warning))),
+    );
+    text += &format!("\n{}", rankings(report));
+
+    let regions = report.regions();
+    if !regions.is_empty() {
+        let names: Vec<String> = regions.iter().map(|name| format!(">{}", printable(name))).collect();
+        let headings: Vec<&str> = std::iter::once("").chain(names.iter().map(|name| &name[..])).collect();
+        let row = |standing: &Standing| {
+            [vec![printable(&standing.target)], figures::region_cells(standing, &regions)].concat()
+        };
+        let rows: Vec<Vec<String>> = report.targets.iter().map(row).collect();
+        text += &format!(
+            "\n{}  {}\n{}",
+            BOLD.on("Regions"),
+            DIM.on(figures::REGIONS_NOTE),
+            table::render(&headings, &rows)
+        );
+    }
+    if !report.incidents.is_empty() {
+        let incidents = report.worst_incidents(MAX_INCIDENTS);
+        let note = figures::incidents_note(report, incidents.len()).map(|note| DIM.on(format!("  {note}")));
+        text += &format!("\n{}{}\n", BOLD.on("Incidents"), note.unwrap_or_default());
+        text.extend(incidents.iter().map(|one| incident(one, zone)));
+    }
+    text.extend(report.targets.iter().map(target));
+    text += "\n";
+    text.extend(
+        report
+            .windows
+            .iter()
+            .map(|window| format!("{}\n", DIM.on(format!("{}: {window}", printable(&window.name))))),
+    );
+    text + &format!(
+        "{}\n",
+        DIM.on(
+            "Hours: the share of probes that failed, stalled or were slow: · none  ░ to 5%  ▒ to 20%  ▓ to 50%  █ more"
+        )
+    )
+}
+
+pub fn rankings(report: &Report) -> String {
+    let tables = report.by_model().into_iter().map(|(model, standings)| {
+        let call = headline(&standings).map(|call| paragraph("  ", &printable(&call)));
+        format!(
+            "{}\n{}{}",
+            BOLD.on(printable(model.unwrap_or("Ranking"))),
+            ranking(&standings),
+            call.unwrap_or_default()
+        )
+    });
+    tables.collect::<Vec<_>>().join("\n")
+}
+
+fn ranking(standings: &[&Standing]) -> String {
+    let start = figures::scale_start(standings);
+    let row = |standing: &&Standing| {
+        let overall = &standing.score.overall;
+        let name = printable(&standing.target) + if standing.is_baseline { " (baseline)" } else { "" };
+        let [p50, p95, _] = figures::percentiles(&overall.first_token_ms);
+        let count = figures::first_tries(standing, "/");
+        vec![
+            standing.rank.to_string(),
+            name,
+            count,
+            percent(overall.wilson_lower),
+            interval(overall, start),
+            p50,
+            p95,
+            judgement(standing.score.verdict),
+        ]
+    };
+    let scale = format!("{:<width$}100%", format!("{:.0}%", start * 100.0), width = INTERVAL_WIDTH - 4);
+    let headings = [">", "target", ">first tries", ">lower bound", &scale, ">first token", ">P95", ""];
+    table::render(&headings, &standings.iter().map(row).collect::<Vec<_>>())
+}
+
+fn interval(slice: &Slice, start: f64) -> String {
+    let cell = |share: Option<f64>| {
+        share.map(|share| ((share - start) / (1.0 - start) * (INTERVAL_WIDTH - 1) as f64).round() as usize)
+    };
+    let glyph = |at: usize| match Some(at) {
+        at if at == cell(slice.success_rate) => '●',
+        at if (cell(slice.wilson_lower)..=cell(slice.wilson_upper)).contains(&at) => '━',
+        _ => '·',
+    };
+    (0..INTERVAL_WIDTH).map(glyph).collect()
+}
+
+fn incident(incident: &Incident, zone: &TimeZone) -> String {
+    let examples: Vec<String> =
+        incident.examples.iter().map(|id| id.chars().take(SHORT_ID).collect()).collect();
+    let (start, end) = (figures::local(incident.start, zone), figures::end(incident, zone));
+    let title =
+        format!("{start} to {end}  {}  {}", BAD.on(incident.scope), printable(&figures::victims(incident)));
+    let evidence = format!(
+        "{}; {}, such as {}",
+        incident.scope.evidence(),
+        counted(incident.bad_probes, "bad probe"),
+        examples.join(", ")
+    );
+    format!("  {title}\n{}", paragraph("    ", &DIM.on(printable(&evidence))))
+}
+
+fn target(standing: &Standing) -> String {
+    let model = DIM.on(printable(standing.model.as_deref().unwrap_or("")));
+    let mut text = format!(
+        "\n{}  {model}  {}\n",
+        BOLD.on(printable(&standing.target)),
+        judgement(standing.score.verdict)
+    );
+    text.extend(standing.score.reasons.iter().map(|reason| field("because", reason)));
+    let rows: Vec<Vec<String>> = figures::slices(standing)
+        .iter()
+        .map(|row| row.iter().map(|cell| printable(cell)).collect())
+        .collect();
+    text += &table::render(&figures::SLICE_HEADINGS, &rows);
+    text.extend(figures::details(standing).iter().map(|(label, line)| field(label, &printable(line))));
+    if !standing.signs.is_empty() {
+        text += &field("signs", &WARN.on(figures::SIGNS_NOTE));
+        text.extend(standing.signs.iter().map(|sign| field("", &printable(sign))));
+    }
+
+    let days: Vec<_> = standing.heatmap.chunk_by(|a, b| a.date == b.date).collect();
+    if standing.heatmap.len() > 1 && standing.heatmap.iter().any(|cell| cell.heat() > 0) {
+        text += &format!("  {}\n", DIM.on("hours       0     6     12    18   23"));
+        for day in &days[days.len().saturating_sub(MAX_DAYS)..] {
+            let glyph =
+                |hour: i8| day.iter().find(|cell| cell.hour == hour).map_or(' ', |cell| HEAT[cell.heat()]);
+            text += &format!(
+                "  {}  {}\n",
+                DIM.on(day[0].date),
+                (0..24).map(glyph).collect::<String>().trim_end()
+            );
+        }
+    }
+    text
+}
+
+const INTERVAL_WIDTH: usize = 21;
+const MAX_INCIDENTS: usize = 15;
+const MAX_DAYS: usize = 8;
+const HEAT: [char; 5] = ['·', '░', '▒', '▓', '█'];

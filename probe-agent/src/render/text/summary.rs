@@ -1,0 +1,96 @@
+//! Many probes of one target.
+
+use probe_core::model::{Blame, Record, counted, human_ms};
+use probe_core::score::{Facts, Goals, Latency, Sample, Score, count_false_refusals};
+
+use super::layout::field;
+use super::style::{self, BAD, BOLD};
+use super::table;
+
+#[derive(Default)]
+pub struct Summary {
+    samples: Vec<Sample>,
+    connect: Vec<f64>,
+}
+
+impl Summary {
+    pub fn add(&mut self, record: &Record) {
+        self.samples.push(Facts::of(record).sample());
+        self.connect.extend(record.last.timing_ms.connect);
+    }
+
+    pub fn probes(&self) -> u64 {
+        self.samples.len() as u64
+    }
+
+    pub fn all_completed(&self) -> bool {
+        self.samples.iter().all(|sample| sample.completed_at_last)
+    }
+
+    pub fn render(&mut self, goals: Goals) -> String {
+        self.samples.sort_by_key(|sample| sample.at_ms);
+        count_false_refusals(&mut self.samples);
+        let score = Score::new(&self.samples.iter().collect::<Vec<_>>(), goals);
+        let overall = &score.overall;
+        let mut text = String::from("\n");
+        if let Some((rate, lower)) = overall.success_rate.zip(overall.wilson_lower) {
+            text += &(self.percentiles(&score) + "\n");
+            let (good, all, rate) =
+                (overall.successes, overall.probes, BOLD.on(format!("{:.1}%", 100.0 * rate)));
+            text += &field(
+                "success",
+                &format!(
+                    "{good} of {all} on the first try: {rate}, Wilson lower bound {:.1}%",
+                    100.0 * lower
+                ),
+            );
+        }
+        for failures in &score.failures {
+            let (outcome, blame) =
+                (style::outcome(failures.outcome), failures.blame.unwrap_or(Blame::Unknown));
+            let aside = if failures.excluded > 0 { ", excused: left out of the score" } else { "" };
+            text += &field("failed", &format!("{} × {outcome} ({blame}{aside})", failures.count));
+        }
+        let recovered =
+            self.samples.iter().filter(|sample| !sample.succeeded() && sample.completed_at_last).count();
+        if recovered > 0 {
+            text += &field("recovered", &format!("{} completed on a retry", counted(recovered, "probe")));
+        }
+        if score.stalls.count > 0 {
+            text += &field(
+                "stalled",
+                &format!("{} of {}", score.stalls.count, counted(score.stalls.of, "stream")),
+            );
+        }
+        if let Some(ms) = overall.first_token_ms.p95 {
+            text +=
+                &field("first token", &format!("P95 {}", super::probe::against(ms, goals.first_token_ms)));
+        }
+        text += &field("verdict", &style::judgement(score.verdict));
+        text + &score.reasons.iter().map(|reason| field("because", reason)).collect::<String>()
+    }
+
+    fn percentiles(&self, score: &Score) -> String {
+        let row = |name: &str, figures: Latency, show: fn(f64) -> String| {
+            let cells = [figures.p50, figures.p95, figures.p99].map(|value| match value {
+                None if figures.failed > 0 => BAD.on("failed"),
+                value => value.map_or("–".into(), show),
+            });
+            std::iter::once(name.to_owned()).chain(cells).collect::<Vec<_>>()
+        };
+        let of = |pick: fn(&Sample) -> f32| {
+            Latency::of(
+                self.samples.iter().filter(|sample| sample.is_scored()).map(|sample| pick(sample).into()),
+                0,
+            )
+        };
+        let rows = [
+            row("connect", Latency::of(self.connect.iter().copied(), 0), human_ms),
+            row("first token", score.overall.first_token_ms, human_ms),
+            row("total", score.overall.total_ms, human_ms),
+            row("jitter", of(|sample| sample.jitter[0]), human_ms),
+            row("tokens/s", of(|sample| sample.per_second), |rate| format!("{rate:.1}")),
+        ];
+        table::render(&["", ">P50", ">P95", ">P99"], &rows)
+    }
+}

@@ -1,0 +1,95 @@
+//! The table of `watch`. Finished connections scroll; on a terminal, the open ones are redrawn below them.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use probe_core::model::{Cause, TcpEnd, human_ms};
+
+use super::style::{self, BAD, DIM};
+use crate::render::figures::time;
+use crate::watch::{Line, Tracker};
+
+pub struct Table {
+    /// The rows of open connections that are on the screen; `None` where they cannot be redrawn.
+    live_rows: Option<usize>,
+    drawn: Instant,
+}
+
+impl Table {
+    pub fn start() -> io::Result<Self> {
+        writeln!(anstream::stdout(), "{}", DIM.on(row(COLUMNS.map(|(name, _)| name.into()))))?;
+        let can_redraw =
+            io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Ok(Self { live_rows: can_redraw.then_some(0), drawn: Instant::now() })
+    }
+
+    /// Without a `tracker` this is the last update.
+    pub fn update(&mut self, finished: &[Line], tracker: Option<&Tracker>) -> io::Result<()> {
+        if finished.is_empty() && tracker.is_some() && self.drawn.elapsed() < REDRAW {
+            return Ok(());
+        }
+        self.drawn = Instant::now();
+        if let Some(rows @ 1..) = self.live_rows {
+            write!(io::stdout(), "\x1b[{rows}F\x1b[J")?;
+        }
+        let mut out = anstream::stdout();
+        finished.iter().try_for_each(|line| writeln!(out, "{}", connection(line)))?;
+        if let Some((rows, tracker)) = self.live_rows.as_mut().zip(tracker) {
+            let height = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
+            let open = tracker.newest(height / 2);
+            // A row that wrapped would throw the count of rows off, so wrapping is off meanwhile.
+            write!(io::stdout(), "\x1b[?7l")?;
+            open.iter().try_for_each(|line| writeln!(out, "{}", connection(line)))?;
+            writeln!(out, "{}", DIM.on(format!("{} open", tracker.open_count())))?;
+            write!(io::stdout(), "\x1b[?7h")?;
+            *rows = open.len() + 1;
+        }
+        io::stdout().flush()
+    }
+}
+
+fn connection(line: &Line) -> String {
+    let (summary, tcp) = (&line.summary, &line.summary.tcp);
+    let count = |count: Option<u64>| count.map_or("–".into(), |count| count.to_string());
+    let longest = summary.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let stalls = longest.map(|stall| {
+        format!("{}× ≤{} {}", summary.stall_count, human_ms(stall.duration_ms), style::cause(stall.cause))
+    });
+    row([
+        count(line.pid.map(u64::from)),
+        line.process.clone().unwrap_or("–".into()),
+        time(summary.timing_ms.connect),
+        time(tcp.rtt_ms),
+        count(tcp.retransmits.map(|count| count + tcp.syn_retransmits.unwrap_or(0))),
+        count(tcp.inbound_losses),
+        time(summary.jitter_ms.total),
+        time(summary.jitter_ms.network),
+        summary.jitter_source.filter(|source| *source != Cause::None).map_or(String::new(), style::cause),
+        match tcp.end {
+            Some(end @ (TcpEnd::Rst | TcpEnd::Timeout)) => BAD.on(end),
+            Some(end) => end.to_string(),
+            None => DIM.on(if line.open { "open" } else { "unknown" }),
+        },
+        stalls.unwrap_or_default(),
+    ])
+}
+
+fn row(cells: [String; 11]) -> String {
+    super::table::row(&COLUMNS.map(|(_, width)| width), cells.into())
+}
+
+/// Each with its width.
+const COLUMNS: [(&str, i16); 11] = [
+    ("pid", 7),
+    ("process", -15),
+    ("connect", 8),
+    ("RTT", 7),
+    ("resent", 6),
+    ("lost", 4),
+    ("jitter", 7),
+    ("network", 7),
+    ("source", -10),
+    ("end", -7),
+    ("stalls", -6),
+];
+const REDRAW: Duration = Duration::from_millis(500);

@@ -1,0 +1,149 @@
+//! What a report covers, and what it holds relays to.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, ensure};
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+use probe_core::report::{Settings, Window};
+use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals, MAX_STALL_RATE};
+use serde::Deserialize;
+
+use super::values::{Period, moment, parsed};
+
+/// The flags of `report`. The served page takes the same names in its query.
+#[derive(Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[command(about = None, long_about = None)]
+pub struct Query {
+    /// From this time on: 7d, a date in --tz such as 2026-03-01, or RFC 3339 [default: 7d]
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// The zone of the night peak and the heatmap, such as Asia/Shanghai or +08:00 [default: this host's]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "parsed")]
+    tz: Option<Zone>,
+    /// A peak window, in place of the two defaults; may be repeated. Example: 'Berlin office=09:00-17:00,Europe/Berlin,weekdays'
+    #[arg(long = "window", value_name = "NAME=FROM-TO[,ZONE][,weekdays]")]
+    #[serde(rename = "window")]
+    windows: Vec<String>,
+    /// What P95 first token must stay within [default: each target's own, or 1500ms]
+    #[arg(long, value_name = "TIME")]
+    #[serde(deserialize_with = "parsed", alias = "first-token-target")]
+    first_token_target: Option<Period>,
+    /// What the Wilson lower bound of success must reach, such as 99%
+    #[arg(long, value_name = "SHARE")]
+    #[serde(deserialize_with = "parsed", alias = "min-success")]
+    min_success: Option<Share>,
+    /// What the interruption rate must stay within, such as 0.5%
+    #[arg(long, value_name = "SHARE")]
+    #[serde(deserialize_with = "parsed", alias = "max-interruptions")]
+    max_interruptions: Option<Share>,
+    /// The share of streams that may stall for over a second [default: 5%]
+    #[arg(long, value_name = "SHARE")]
+    #[serde(deserialize_with = "parsed", alias = "max-stalls")]
+    max_stalls: Option<Share>,
+}
+
+impl Query {
+    pub fn time(&self) -> Result<std::ops::Range<Timestamp>> {
+        let until =
+            self.until.as_deref().map(|until| moment(until, self.zone())).transpose().context("--until")?;
+        let time = moment(self.since.as_deref().unwrap_or("7d"), self.zone()).context("--since")?
+            ..until.unwrap_or(Timestamp::MAX);
+        ensure!(!time.is_empty(), "--until must be later than --since, which is 7d by default");
+        Ok(time)
+    }
+
+    fn zone(&self) -> TimeZone {
+        self.tz.clone().map_or_else(TimeZone::system, |Zone(zone)| zone)
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let zone = self.zone();
+        let windows = match &self.windows[..] {
+            [] => vec![
+                Window::night_peak(zone.clone()),
+                Window::north_american_work(TimeZone::get("America/New_York")?),
+            ],
+            given => given
+                .iter()
+                .map(|text| window(text, &zone).with_context(|| format!("--window “{text}”")))
+                .collect::<Result<_>>()?,
+        };
+        let goals = Goals {
+            first_token_ms: self.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms),
+            max_stall_rate: self.max_stalls.map_or(MAX_STALL_RATE, |share| share.0),
+            min_success: self.min_success.map(|share| share.0),
+            max_interruption_rate: self.max_interruptions.map(|share| share.0),
+        };
+        Ok(Settings { zone, windows, goals, overrides_first_token: self.first_token_target.is_some() })
+    }
+}
+
+#[derive(Clone)]
+struct Zone(TimeZone);
+
+impl FromStr for Zone {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let offset = || {
+            let time = jiff::fmt::temporal::Pieces::parse(&format!("2000-01-01T00:00{text}"))
+                .ok()?
+                .to_numeric_offset();
+            time.filter(|_| text.starts_with(['+', '-'])).map(Offset::to_time_zone)
+        };
+        TimeZone::get(text)
+            .ok()
+            .or_else(offset)
+            .map(Self)
+            .context("expected a zone such as Asia/Shanghai, UTC or +08:00")
+    }
+}
+
+fn window(text: &str, default_zone: &TimeZone) -> Result<Window> {
+    let form = "expected NAME=FROM-TO, such as lunch=12:00-13:30";
+    let (name, rest) = text.rsplit_once('=').context(form)?;
+    let mut parts = rest.split(',').map(str::trim);
+    let (start, end) = parts.next().and_then(|times| times.split_once(['-', '–'])).context(form)?;
+    let time = |text: &str| {
+        jiff::civil::Time::strptime("%H:%M", text.trim().replace("24:00", "00:00")).ok().context(form)
+    };
+    let mut window = Window {
+        name: name.trim().into(),
+        start: time(start)?,
+        end: time(end)?,
+        weekdays_only: false,
+        zone: default_zone.clone(),
+    };
+    for part in parts {
+        match part {
+            "weekdays" => window.weekdays_only = true,
+            name => window.zone = name.parse::<Zone>()?.0,
+        }
+    }
+    Ok(window)
+}
+
+/// From 0 to 1.
+#[derive(Clone, Copy)]
+struct Share(f64);
+
+impl FromStr for Share {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+        let share = number
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .map(|number| number / scale)
+            .filter(|share| (0.0..=1.0).contains(share));
+        share.map(Self).context("expected a share such as 99% or 0.99")
+    }
+}

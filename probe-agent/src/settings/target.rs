@@ -1,0 +1,113 @@
+//! A relay to probe.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http::{HeaderMap, header};
+use probe_core::model::Api;
+use probe_core::probing::Timeouts;
+use probe_core::text::Scrubber;
+use rustls::pki_types::CertificateDer;
+use url::Url;
+
+use super::mistake::Mistake;
+use super::options::Options;
+use super::prompt::Prompt;
+use super::route::Route;
+use super::secrets::{Confidential, Secrets};
+use super::values::Period;
+use super::{endpoint, trust};
+
+/// It holds the key, so it has no `Debug`.
+pub struct Target {
+    pub name: String,
+    pub route: Route,
+    pub prompt: Prompt,
+    pub secrets: Secrets,
+    pub timeouts: Timeouts,
+    pub retries: u32,
+    /// We added the API version to the path that the user gave.
+    pub guessed_path: bool,
+    /// A digest of the settings that could make a request wrong. The key is no part of it.
+    pub fingerprint: String,
+}
+
+impl Target {
+    /// Without a `name`, the URL gives one.
+    pub fn new(name: Option<&str>, url: &str, model: &str, options: &Options) -> Result<Self> {
+        let own_cas = options.ca_file.as_deref().map(trust::read_ca_file);
+        let own_cas = own_cas.transpose().map_err(Mistake::in_keys(&["ca_file"]))?;
+        Self::trusting(own_cas.unwrap_or_default(), name, url, model, options)
+    }
+
+    pub fn trusting(
+        own_cas: Vec<CertificateDer<'static>>,
+        name: Option<&str>,
+        url: &str,
+        model: &str,
+        options: &Options,
+    ) -> Result<Self> {
+        let pasted = endpoint::parse(url)?;
+        ensure!(!model.trim().is_empty(), "the model's name is empty");
+        let api = options.api.or_else(|| Api::of_endpoint(pasted.path())).unwrap_or_default();
+        let versions = |url: &Url| url.path().matches(api.dialect().facts().version).count();
+        let url = endpoint::complete(pasted.clone(), api, model);
+        url.as_str().parse::<http::Uri>().context("the URL is not valid")?;
+
+        let (mut headers, mut scrubber) = (HeaderMap::new(), Scrubber::default());
+        let route = Route::new(url, own_cas, options, &mut scrubber)?;
+        if let Some(credentials) = route.proxy.as_ref().and_then(|proxy| proxy.credentials.as_ref())
+            && !route.tunnels()
+        {
+            headers.insert(header::PROXY_AUTHORIZATION, credentials.parse()?);
+        }
+        let prompt = Prompt::new(api, model, options)?;
+        prompt.text.iter().for_each(|text| scrubber.add_prose(text));
+        let seconds =
+            |period: Option<Period>, default: u64| period.map_or(Duration::from_secs(default), |p| p.0);
+        Ok(Self {
+            name: name.unwrap_or(route.url.authority()).into(),
+            secrets: Secrets::new(Confidential { headers, scrubber }, &route.url, api, model, options)?,
+            timeouts: Timeouts {
+                connect: seconds(options.connect_timeout, 10),
+                first_token: seconds(options.first_token_timeout, 120),
+                idle: seconds(options.idle_timeout, 30),
+                total: seconds(options.timeout, 300),
+            },
+            retries: options.retries.unwrap_or(3),
+            guessed_path: versions(&route.url) > versions(&pasted),
+            fingerprint: fingerprint(&route.url, &prompt, options),
+            route,
+            prompt,
+        })
+    }
+
+    /// The endpoint, for people: no query and no secret.
+    pub fn shown_url(&self) -> String {
+        self.secrets.current().scrubber.clean(&self.route.url[..url::Position::AfterPath], 200)
+    }
+}
+
+/// Histories hold these, so a change here makes every target unproven until its next probe completes.
+fn fingerprint(url: &Url, prompt: &Prompt, options: &Options) -> String {
+    let Options { resolve, ca_file, http, max_tokens, key_header, body, headers, .. } = options;
+    let settings = (
+        url.as_str(),
+        &prompt.model,
+        &prompt.text,
+        resolve,
+        ca_file,
+        http,
+        max_tokens,
+        key_header,
+        body,
+        headers,
+    );
+    digest(&format!("{settings:?}")).map(|byte| format!("{byte:02x}")).concat()
+}
+
+/// Stable across hosts and versions.
+pub fn digest(text: &str) -> [u8; 8] {
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    std::array::from_fn(|index| hash.as_ref()[index])
+}

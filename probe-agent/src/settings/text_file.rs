@@ -1,0 +1,22 @@
+//! Reads the files that people write.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// A small UTF-8 file, less the byte order mark and carriage returns that an editor may have added.
+pub fn read_text(path: &Path, what: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the {what} {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the {what} {} is over 16 MiB", path.display());
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text =
+        text.with_context(|| format!("the {what} {} is not UTF-8 text; save it as UTF-8", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// About four million tokens of prompt.
+const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -1,0 +1,192 @@
+//! A connection to the database.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use probe_core::score::Facts;
+use tokio::runtime::Runtime;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, NoTls, Row};
+
+use super::rows::{self, storable};
+use super::schema::{ADD_FACTS, HAS_FACTS, HYPERTABLE, SCHEMA, VERSION};
+use crate::clock::system_time;
+use crate::settings::Address;
+use crate::store::columns::with_facts_of;
+use crate::store::history::History;
+use crate::store::sqlite::Parcel;
+
+/// Every call has a time limit, since a server can accept a connection and then hang.
+pub struct Database {
+    client: Client,
+    runtime: Runtime,
+    /// The table has the scorer's columns.
+    has_facts: bool,
+}
+
+impl Database {
+    pub fn connect(address: &Address) -> Result<Self> {
+        let (config, tls) = address.settings()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let connecting = async {
+            Ok(match tls {
+                Some(tls) => config.connect(tls).await.map(|(client, line)| (client, tokio::spawn(line)))?.0,
+                None => config.connect(NoTls).await.map(|(client, line)| (client, tokio::spawn(line)))?.0,
+            })
+        };
+        match within(&runtime, Address::CONNECT_TIMEOUT, connecting) {
+            Ok(client) => Ok(Self { client, runtime, has_facts: false }),
+            Err(error) => {
+                // A lookup that hangs cannot be cancelled, and dropping the runtime would wait for it.
+                runtime.shutdown_background();
+                Err(error.context("cannot connect to PostgreSQL"))
+            }
+        }
+    }
+
+    /// Makes the tables if they are not there, and returns what tells this database from any other.
+    pub fn prepare(&mut self) -> Result<String> {
+        let Self { client, runtime, .. } = self;
+        let has_timescale = within(runtime, ANSWER_TIMEOUT, async {
+            // The local outbox lets go of a record on our word that the server has it.
+            client.batch_execute("SET synchronous_commit = on").await?;
+            let transaction = client.transaction().await?;
+            transaction.execute("SELECT pg_advisory_xact_lock(hashtext('probe-agent'))", &[]).await?;
+            if transaction.query_one("SELECT to_regclass('probe_schema') IS NULL", &[]).await?.get(0) {
+                transaction.batch_execute(SCHEMA).await?;
+            }
+            transaction.commit().await?;
+            Ok(client
+                .query_opt("SELECT FROM pg_extension WHERE extname = 'timescaledb'", &[])
+                .await?
+                .is_some())
+        });
+        if has_timescale.context("cannot make the tables")?
+            && let Err(error) = within(runtime, CONVERSION_TIMEOUT, client.batch_execute(HYPERTABLE))
+        {
+            tracing::warn!(error = format!("{error:#}"), "probe_records stays a plain table");
+        }
+        let identity = self.identity()?;
+        // An agent that may only insert goes on without them.
+        if !self.has_facts {
+            match self.wait(self.client.batch_execute(ADD_FACTS)) {
+                Ok(()) => self.has_facts = true,
+                Err(error) => tracing::warn!(
+                    error = format!("{error:#}"),
+                    "probe_records keeps its old columns for now"
+                ),
+            }
+        }
+        Ok(identity)
+    }
+
+    pub fn identity(&mut self) -> Result<String> {
+        let row = self.wait(self.client.query_one("SELECT version, identity::text FROM probe_schema", &[]));
+        let row =
+            row.context("cannot read the table probe_schema; the first agent that ships here makes it")?;
+        let version: i32 = row.try_get(0)?;
+        ensure!(
+            version <= VERSION,
+            "a newer probe-agent made this database (schema {version}; this one reads up to {VERSION})"
+        );
+        self.has_facts = self.wait(self.client.query_one(HAS_FACTS, &[]))?.try_get(0)?;
+        Ok(row.try_get(1)?)
+    }
+
+    /// Stores all or none. A record that is already there is left as it is.
+    ///
+    /// If the record with the id `last` is missing, it stores none and returns `false`.
+    pub fn insert_after(&mut self, last: Option<&str>, parcels: &[Parcel]) -> Result<bool> {
+        let times: Vec<SystemTime> =
+            parcels.iter().map(|parcel| system_time(whole_ms(parcel.record.started_at))).collect();
+        let bad: Vec<bool> = parcels.iter().map(|parcel| parcel.bad).collect();
+        let records: Vec<&str> = parcels.iter().map(|parcel| &parcel.json[..]).collect();
+        let traces: Vec<Option<&[u8]>> = parcels.iter().map(|parcel| parcel.traces.as_deref()).collect();
+        let facts: Vec<String> = parcels.iter().map(rows::facts_json).collect();
+        let values: [&(dyn ToSql + Sync); 6] = [&last.map(storable), &times, &bad, &records, &traces, &facts];
+        Ok(self.wait(self.client.query_one(&rows::insert(self.has_facts), &values))?.try_get(0)?)
+    }
+
+    fn rows(
+        &self,
+        columns: &str,
+        time: Range<Timestamp>,
+        mut each: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let query = format!(
+            "SELECT {columns} FROM probe_records WHERE started_at >= $1 AND started_at < $2 ORDER BY started_at"
+        );
+        let mut rows = std::pin::pin!(
+            self.wait(self.client.query_raw(&query, [time.start, time.end].map(system_time)))?
+        );
+        while let Some(row) = self.wait(rows.try_next())? {
+            each(&row)?;
+        }
+        Ok(())
+    }
+
+    fn column(&self, query: &str, parameter: &(dyn ToSql + Sync)) -> Result<Vec<String>> {
+        let rows = self.wait(self.client.query(query, &[parameter]))?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    }
+
+    fn wait<T>(&self, answer: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+        within(&self.runtime, ANSWER_TIMEOUT, answer)
+    }
+}
+
+/// The time is part of a row's key, so every version must send the same one for a record.
+fn whole_ms(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}
+
+fn within<T>(
+    runtime: &Runtime,
+    limit: Duration,
+    answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    let answer = runtime.block_on(async { tokio::time::timeout(limit, answer).await });
+    Ok(answer.map_err(|_| anyhow!("timed out: PostgreSQL gave no answer in {} s", limit.as_secs()))??)
+}
+
+impl History for Database {
+    fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        self.rows("record::text", time, |row| each(row.try_get(0)?))
+    }
+
+    fn scan_facts(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(Option<&Facts>)) -> Result<()> {
+        let columns = if self.has_facts { rows::facts_columns() } else { "record::text".into() };
+        self.rows(&columns, time, |row| {
+            match row.try_get(0)? {
+                Some(json) => with_facts_of(json, &mut *each),
+                None => each(rows::facts(row).as_ref()),
+            }
+            Ok(())
+        })
+    }
+
+    fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
+        self.column("SELECT record::text FROM probe_records WHERE id >= $1 AND id < $1 || chr(1114111) ORDER BY id LIMIT 2", &prefix)
+    }
+
+    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>> {
+        self.column(
+            "SELECT record::text FROM probe_records WHERE bad ORDER BY started_at DESC LIMIT $1",
+            &i64::from(count),
+        )
+    }
+
+    fn traces(&mut self, id: &str) -> Result<Option<Vec<u8>>> {
+        let row = self
+            .wait(self.client.query_opt("SELECT traces FROM probe_records WHERE id = $1 LIMIT 1", &[&id]))?;
+        Ok(row.map(|row| row.try_get(0)).transpose()?.flatten())
+    }
+}
+
+/// For a statement, or for the next row of a long result.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Making a hypertable moves every row.
+const CONVERSION_TIMEOUT: Duration = Duration::from_secs(3600);

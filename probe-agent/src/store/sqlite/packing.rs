@@ -1,0 +1,69 @@
+//! Compresses a record's JSON. One record is too short to compress well alone, so each borrows from a dictionary.
+
+use std::cell::RefCell;
+use std::io;
+use std::sync::LazyLock;
+
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::dict::{DecoderDictionary, EncoderDictionary};
+use zstd::zstd_safe::get_frame_content_size;
+
+/// The names and phrases that records are made of. It is part of the format: with any other, no stored record unpacks.
+const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+
+pub fn pack(json: &str) -> io::Result<Vec<u8>> {
+    static PREPARED: LazyLock<EncoderDictionary> =
+        LazyLock::new(|| EncoderDictionary::copy(DICTIONARY, LEVEL));
+    thread_local! {
+        static COMPRESSOR: RefCell<Compressor<'static>> = {
+            let mut compressor = Compressor::with_prepared_dictionary(&PREPARED).expect("the dictionary is plain text");
+            // SQLite has no checksums of its own.
+            compressor.include_checksum(true).expect("a frame can have a checksum");
+            compressor.into()
+        };
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(json.as_bytes()))
+}
+
+/// `None` if the bytes are damaged.
+pub fn unpack(packed: &[u8]) -> Option<String> {
+    static PREPARED: LazyLock<DecoderDictionary> = LazyLock::new(|| DecoderDictionary::copy(DICTIONARY));
+    thread_local! {
+        static DECOMPRESSOR: RefCell<Decompressor<'static>> =
+            Decompressor::with_prepared_dictionary(&PREPARED).expect("the dictionary is plain text").into();
+    }
+    let len = get_frame_content_size(packed).ok()?.filter(|len| *len <= LONGEST_RECORD)?;
+    String::from_utf8(
+        DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(packed, len as usize)).ok()?,
+    )
+    .ok()
+}
+
+const LEVEL: i32 = 6;
+/// Above the longest line that `import` takes.
+const LONGEST_RECORD: u64 = 1 << 30;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_dictionary_never_changes() {
+        assert_eq!(
+            u64::from_be_bytes(crate::settings::digest(str::from_utf8(DICTIONARY).unwrap())),
+            0x3b8d_120e_5bca_ab7b
+        );
+    }
+
+    #[test]
+    fn any_damaged_byte_is_noticed() {
+        let json = r#"{"schema":1,"id":"5f0c","target":"relais-été","outcome":"completed"}"#;
+        let packed = pack(json).unwrap();
+        assert_eq!(unpack(&packed).unwrap(), json);
+        for at in 0..packed.len() {
+            let mut damaged = packed.clone();
+            damaged[at] ^= 0x21;
+            assert_eq!(unpack(&damaged), None, "{at}");
+        }
+    }
+}

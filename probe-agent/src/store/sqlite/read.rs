@@ -1,0 +1,119 @@
+//! Reads the history through SQLite.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use probe_core::score::Facts;
+use rusqlite::{OptionalExtension, Row};
+
+use super::file::Store;
+use super::packing;
+use crate::store::columns::{self, Cell, with_facts_of};
+use crate::store::damage::Damaged;
+use crate::store::history::History;
+
+/// How far a scan has come: the start time and `seq` of the last record that it gave.
+pub type Place = (i64, i64);
+
+pub fn start_of(time: &Range<Timestamp>) -> Place {
+    (time.start.as_millisecond(), i64::MIN)
+}
+
+impl History for Store {
+    fn scan(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        self.scan_after(&mut start_of(&time), time.end, each)
+    }
+
+    fn scan_facts(&mut self, time: Range<Timestamp>, each: &mut dyn FnMut(Option<&Facts>)) -> Result<()> {
+        self.scan_facts_after(&mut start_of(&time), time.end, each)
+    }
+
+    fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
+        self.records("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2", prefix)
+    }
+
+    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>> {
+        self.records("bad ORDER BY started_ms DESC LIMIT ?", count)
+    }
+
+    fn traces(&mut self, id: &str) -> Result<Option<Vec<u8>>> {
+        let mut statement = self
+            .connection
+            .prepare_cached("SELECT data FROM traces JOIN records USING (seq) WHERE id = ?")?;
+        Ok(statement.query_one([id], |row| row.get(0)).optional()?)
+    }
+}
+
+impl Store {
+    pub(super) fn scan_after(
+        &self,
+        last: &mut Place,
+        end: Timestamp,
+        each: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        self.rows_after(last, end, self.record_column(), |row| each(&self.json(row.get_ref(2)?)?))
+    }
+
+    pub(super) fn scan_facts_after(
+        &self,
+        last: &mut Place,
+        end: Timestamp,
+        each: &mut dyn FnMut(Option<&Facts>),
+    ) -> Result<()> {
+        let names = if self.is_current { &columns::NAMES.join(", ") } else { "NULL" };
+        self.rows_after(last, end, &format!("json, {names}"), |row| {
+            match columns::facts((3..).map_while(|index| row.get_ref(index).ok())) {
+                Some(facts) => each(Some(&facts)),
+                None => with_facts_of(&self.json(row.get_ref(2)?)?, &mut *each),
+            }
+            Ok(())
+        })
+    }
+
+    /// Selects a record in whichever form it has, for [`Self::json`].
+    pub(super) fn record_column(&self) -> &'static str {
+        if self.is_current { "coalesce(packed, json)" } else { "json" }
+    }
+
+    pub(super) fn json(&self, record: Cell) -> Result<String, Damaged> {
+        let json = match record {
+            Cell::Blob(packed) => packing::unpack(packed),
+            // Plain JSON has no checksum, so damage inside it shows only in the text.
+            plain => plain
+                .as_str()
+                .ok()
+                .filter(|json| json.ends_with('}') && !json.contains('\0'))
+                .map(String::from),
+        };
+        json.ok_or_else(|| Damaged(self.path.clone()))
+    }
+
+    /// The wanted columns come after the two of the row's [`Place`].
+    fn rows_after(
+        &self,
+        last: &mut Place,
+        end: Timestamp,
+        columns: &str,
+        mut each: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        let query = format!(
+            "SELECT started_ms, seq, {columns} FROM records WHERE started_ms >= ? AND started_ms < ? ORDER BY started_ms"
+        );
+        let mut statement = self.connection.prepare(&query)?;
+        let mut rows = statement.query([last.0, end.as_millisecond()])?;
+        while let Some(row) = rows.next()? {
+            let place = row.get(0).ok().zip(row.get(1).ok()).ok_or_else(|| Damaged(self.path.clone()))?;
+            each(row)?;
+            *last = place;
+        }
+        Ok(())
+    }
+
+    fn records(&self, condition: &str, parameter: impl rusqlite::ToSql) -> Result<Vec<String>> {
+        let mut statement = self
+            .connection
+            .prepare(&format!("SELECT {} FROM records WHERE {condition}", self.record_column()))?;
+        statement.query_and_then([parameter], |row| Ok(self.json(row.get_ref(0)?)?))?.collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Everything that `explain` has to say of one probe, for whichever view shows it.
+
+use super::caveats::caveats;
+use super::response::KeptResponse;
+use super::stalls::stall_evidence;
+use super::timeline::{Moment, Note, timeline};
+use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, counted, human_ms};
+use crate::response::Evidence;
+use crate::verdict::Judge;
+
+/// A probe's record and its stored connections, put into words.
+///
+/// ```
+/// use probe_core::explain::Explanation;
+///
+/// let record = r#"{"schema": 1, "id": "9a23", "target": "a", "started_at": "2027-01-01T00:00:00Z",
+///     "outcome": "http_error", "explanation": "The relay answered HTTP 502."}"#;
+/// // With no trace, there is only what the record says.
+/// let explanation = Explanation::new(serde_json::from_str(record)?, &[], None)?;
+/// assert_eq!(explanation.conclusions, ["The relay answered HTTP 502."]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Explanation {
+    /// As it was stored, with the verdict of the time.
+    pub record: Record,
+    /// Which try this is about, counted from 1.
+    pub attempt: usize,
+    /// Of this try, judged again from its trace. With no trace it is the record's own.
+    pub finding: Finding,
+    /// The conclusion, with its evidence: the most telling sentence first.
+    pub conclusions: Vec<String>,
+    /// What the evidence cannot tell, one sentence or two for each point.
+    pub caveats: Vec<&'static str>,
+    /// Empty if the trace was not kept.
+    pub timeline: Vec<Moment>,
+    /// Each with its start on the timeline's clock, and its length.
+    pub phases: Vec<(&'static str, f64, f64)>,
+    /// The response's own bytes, if they were kept.
+    pub response: Option<KeptResponse>,
+}
+
+/// Why a try cannot be shown.
+#[derive(Debug, thiserror::Error)]
+pub enum NoSuchAttempt {
+    /// It has only so many.
+    #[error("this probe has {}", counted(*.0, "attempt"))]
+    OutOfRange(usize),
+    /// The record holds only the last in full.
+    #[error("this probe's traces were not kept, so only its last attempt can be shown")]
+    NotKept,
+}
+
+impl Explanation {
+    /// Without an `attempt` it tells of the last, or of the first if the probe recovered.
+    pub fn new(record: Record, traces: &[Connection], attempt: Option<usize>) -> Result<Self, NoSuchAttempt> {
+        let tries = record.attempts.len().max(1);
+        let recovered = record.completed() && record.last.stalls.is_empty() && !traces.is_empty();
+        let attempt = attempt.unwrap_or(if recovered { 1 } else { tries });
+        if !(1..=tries).contains(&attempt) {
+            return Err(NoSuchAttempt::OutOfRange(tries));
+        }
+        let Some(connection) = traces.get(attempt - 1) else {
+            if attempt != tries {
+                return Err(NoSuchAttempt::NotKept);
+            }
+            let finding = record.last.clone();
+            let (conclusions, caveats) = (vec![finding.explanation.clone()], vec![NO_TRACE]);
+            return Ok(Self {
+                record,
+                attempt,
+                finding,
+                conclusions,
+                caveats,
+                timeline: Vec::new(),
+                phases: Vec::new(),
+                response: None,
+            });
+        };
+
+        let evidence = Evidence::of_last(connection);
+        let judge = Judge::new(&evidence);
+        let finding = judge.finding();
+        let mut stalls = finding.stalls.clone();
+        stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
+        let mut conclusions: Vec<String> =
+            stalls.iter().take(MAX_STALLS).map(|stall| stall_evidence(&judge, stall)).collect();
+        let is_whole = finding.outcome == Outcome::Completed;
+        conclusions.insert(if is_whole { conclusions.len() } else { 0 }, finding.explanation.clone());
+        if let Some(wait) = finding.timing_ms.first_token.filter(|ms| *ms > STALL_MS) {
+            let headers = finding
+                .timing_ms
+                .headers
+                .map_or(String::new(), |ms| format!("; the headers took {}", human_ms(ms)));
+            let rtt =
+                finding.tcp.rtt_ms.map_or(String::new(), |ms| format!(", and a round trip {}", human_ms(ms)));
+            conclusions.push(format!("The first token took {}{headers}{rtt}.", human_ms(wait)));
+        }
+        let origin = evidence.asked_at();
+        let phases = judge
+            .phases()
+            .into_iter()
+            .map(|(name, span)| (name, span.start.ms_since(origin), span.ms()))
+            .collect();
+        Ok(Self {
+            phases,
+            response: KeptResponse::of(&evidence, &finding),
+            caveats: caveats(&judge, &finding),
+            timeline: timeline(&judge),
+            record,
+            attempt,
+            finding,
+            conclusions,
+        })
+    }
+
+    /// The part of the timeline around each stall, each loss and the ending. `None` stands for what is left out.
+    pub fn excerpt(&self) -> Vec<Option<&Moment>> {
+        let moments = &self.timeline;
+        let frame_time = |index: usize| {
+            self.finding.frames.as_ref()?.get(index).map(|f| f.arrived_ms.unwrap_or(f.read_ms))
+        };
+        let edges = self.finding.stalls.iter().take(MAX_STALLS).filter_map(|stall| {
+            frame_time(stall.after_frame).map(|start| [start, start + stall.duration_ms - 0.002])
+        });
+        let mut centres: Vec<usize> =
+            edges.flatten().map(|ms| moments.partition_point(|moment| moment.ms < ms)).collect();
+        centres.push(moments.len().saturating_sub(AROUND));
+
+        let mut notable = 0;
+        let shown = moments.iter().enumerate().map(|(index, moment)| {
+            notable += usize::from(moment.note != Note::Routine);
+            let is_notable = moment.note != Note::Routine && notable <= MAX_NOTABLE;
+            (is_notable || centres.iter().any(|centre| centre.abs_diff(index) <= AROUND)).then_some(moment)
+        });
+        let mut shown: Vec<Option<&Moment>> = shown.collect();
+        shown.dedup_by(|a, b| a.is_none() && b.is_none());
+        shown
+    }
+}
+
+const NO_TRACE: &str = "Its trace was not kept, so there is only the record. Traces stay for bad probes and a sample of the others.";
+const MAX_STALLS: usize = 5;
+/// Two frames, each with its segment and record.
+const AROUND: usize = 5;
+const MAX_NOTABLE: usize = 60;

@@ -1,0 +1,72 @@
+//! A response's own bytes, and the place in them at which it went wrong.
+
+use crate::model::{Body, Finding, Outcome};
+use crate::response::Evidence;
+use crate::text::printable;
+
+/// The lines of a body that a trace kept, fit to print.
+pub struct KeptResponse {
+    /// All but the blank ones.
+    pub lines: Vec<BodyLine>,
+    /// The index of the line at which it went wrong; for a stall, of the last line before it.
+    pub focus: usize,
+    /// The verdict comes from decoding these bytes again, and not from what was read in them at the time.
+    pub is_decoded_afresh: bool,
+}
+
+/// One line of a body.
+pub struct BodyLine {
+    /// Where it starts in the whole body, after decompression.
+    pub offset: u64,
+    /// With nothing in it that a terminal would act on. Bytes that are not UTF-8 read as `\xff`.
+    pub text: String,
+    /// How many bytes before it were not kept.
+    pub omitted_before: u64,
+}
+
+impl KeptResponse {
+    pub(super) fn of(evidence: &Evidence, finding: &Finding) -> Option<Self> {
+        let recording = evidence.exchange.body.recording()?;
+        let omitted = recording.omitted.clone().unwrap_or_default();
+        let (start, end) = recording.bytes.split_at_checked(omitted.start as usize)?;
+        let mut lines = lines_of(start, 0);
+        let before_omission = lines.len();
+        lines.extend(lines_of(end, omitted.end));
+        if let Some(line) = lines.get_mut(before_omission) {
+            line.omitted_before = omitted.end.saturating_sub(omitted.start);
+        }
+
+        // A frame is known by the read that completed it.
+        let worst_stall = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+        let stalled = worst_stall.filter(|_| finding.outcome == Outcome::Completed);
+        let before_stall = stalled.and_then(|stall| evidence.reading.frames.get(stall.after_frame));
+        let read =
+            before_stall.and_then(|frame| recording.reads.iter().find(|(_, mark)| *mark == frame.mark));
+        let is_sound = finding.outcome == Outcome::Completed;
+        let focus_end =
+            read.map(|(end, _)| *end).or(evidence.reading.focus.filter(|_| !is_sound)).unwrap_or(0);
+        let focus = lines.partition_point(|line| line.offset < focus_end).saturating_sub(1);
+        let is_decoded_afresh = matches!(evidence.exchange.body, Body::Whole(_));
+        (!lines.is_empty()).then_some(Self { lines, focus, is_decoded_afresh })
+    }
+
+    /// The indexes of the lines around the focus. An API ends a stream in up to four events of two lines each.
+    pub fn around_focus(&self) -> std::ops::Range<usize> {
+        self.focus.saturating_sub(LINES_BEFORE)..self.lines.len().min(self.focus + 1 + LINES_AFTER)
+    }
+}
+
+fn lines_of(bytes: &[u8], mut offset: u64) -> Vec<BodyLine> {
+    let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r')).filter_map(|line| {
+        let start = offset;
+        offset = offset.saturating_add(line.len() as u64 + 1);
+        let text = line
+            .utf8_chunks()
+            .map(|chunk| printable(chunk.valid()) + &chunk.invalid().escape_ascii().to_string());
+        (!line.is_empty()).then(|| BodyLine { offset: start, text: text.collect(), omitted_before: 0 })
+    });
+    lines.collect()
+}
+
+const LINES_BEFORE: usize = 3;
+const LINES_AFTER: usize = 8;

@@ -1,0 +1,186 @@
+//! Packets, TLS and SSE on one clock.
+
+use serde::Serialize;
+
+use crate::model::{Ending, FrameKind, Offset, TcpEvent, Time, counted, human_ms, round_ms};
+use crate::tcp::{Flow, Packet};
+use crate::verdict::Judge;
+
+/// One line of a timeline.
+#[derive(Clone, Debug, Serialize)]
+pub struct Moment {
+    /// Since the request was written; or, if none was, since the attempt began.
+    pub ms: f64,
+    /// Where it was seen, for a column or a lane.
+    pub layer: Layer,
+    /// How a view should stress it. An excerpt may leave out routine ones.
+    pub note: Note,
+    /// For people, such as `frame 3: text, 180 bytes`.
+    pub text: String,
+    /// How many of the peer's bytes had been sent once this segment left.
+    pub bytes: Option<i64>,
+}
+
+/// The part of the stack to which a moment belongs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Layer {
+    /// The lookup's answer.
+    Dns,
+    /// Connecting, each segment, retransmits and the close.
+    Tcp,
+    /// The handshake, and each record that completed a frame.
+    Tls,
+    /// The request, the response's head, and the end of its body.
+    Http,
+    /// Each frame, at the time that it became readable.
+    Sse,
+    /// Our own decisions: to flag the path as dead, to give up or to stop reading.
+    Agent,
+}
+
+/// What a moment means to someone who looks for the fault.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Note {
+    /// One of many segments or frames.
+    Routine,
+    /// A step of any exchange, such as the SYN-ACK or the end marker.
+    Milestone,
+    /// A sign that a packet went missing, in either direction.
+    Loss,
+    /// The peer answered a TCP keepalive, so it was alive and had nothing to send. It is no SSE ping.
+    Keepalive,
+    /// A reset, a status that is not 2xx, an error frame or a dead path.
+    Trouble,
+}
+
+/// All that befell one exchange, in the order of time. What came before the request has a negative time.
+pub fn timeline(judge: &Judge) -> Vec<Moment> {
+    let evidence = judge.evidence;
+    let mut moments = Vec::new();
+    let mut add = |at: Time, layer: Layer, note: Note, text: String, bytes: Option<i64>| {
+        moments.push(Moment { ms: round_ms(at.ms_since(evidence.asked_at())), layer, note, text, bytes });
+    };
+    if let Some(flow) = judge.flow() {
+        for packet in &flow.packets {
+            let (note, text) = describe(packet, flow);
+            add(
+                evidence.connection.started.plus_ms(packet.arrived),
+                Layer::Tcp,
+                note,
+                text,
+                Some(packet.end),
+            );
+        }
+    }
+    let mut add = |at: Time, layer: Layer, note: Note, text: &str| add(at, layer, note, text.into(), None);
+
+    for event in judge.kernel.iter().flat_map(|kernel| &kernel.events) {
+        match event.what {
+            TcpEvent::SynSent => add(event.at, Layer::Tcp, Note::Milestone, "SYN sent"),
+            TcpEvent::SynAck(_) => add(event.at, Layer::Tcp, Note::Milestone, "SYN-ACK"),
+            TcpEvent::Retransmit => {
+                add(event.at, Layer::Tcp, Note::Loss, "we sent a segment again: it or its ACK was lost")
+            }
+            TcpEvent::Fin => add(event.at, Layer::Tcp, Note::Milestone, "FIN from the peer"),
+            TcpEvent::Reset => add(event.at, Layer::Tcp, Note::Trouble, "reset from the peer"),
+            TcpEvent::Established | TcpEvent::Segment(_) => {}
+        }
+    }
+    if let Some(dns) = evidence.connection.dns {
+        add(dns.end, Layer::Dns, Note::Milestone, &format!("answered in {}", human_ms(dns.ms())));
+    }
+    if let Some(connect) = evidence.connection.connect.filter(|_| judge.kernel.is_none()) {
+        add(connect.end, Layer::Tcp, Note::Milestone, "connected");
+    }
+    if let Some(tls) = &evidence.connection.tls {
+        add(
+            tls.flights.first().map_or(tls.span.start, |flight| flight.written),
+            Layer::Tls,
+            Note::Milestone,
+            "ClientHello sent",
+        );
+        add(
+            tls.span.end,
+            Layer::Tls,
+            Note::Milestone,
+            &format!("handshake done: {} {}", tls.version, tls.cipher),
+        );
+    }
+    if let Some(written) = evidence.exchange.request.written {
+        add(written, Layer::Http, Note::Milestone, "request written");
+    }
+    if let Some(head) = &evidence.exchange.head {
+        let note = if head.is_success() { Note::Milestone } else { Note::Trouble };
+        add(judge.at(head.mark), Layer::Http, note, &format!("{} {}", head.version, head.status));
+    }
+
+    let mut record_end = None;
+    for (index, frame) in evidence.reading.frames.iter().enumerate() {
+        let at = judge.at(frame.mark);
+        if evidence.connection.tls.is_some() && record_end.replace(frame.mark.end) != Some(frame.mark.end) {
+            add(at, Layer::Tls, Note::Routine, &format!("record whole at byte {}", frame.mark.end.0));
+        }
+        let note = match frame.kind {
+            FrameKind::Error => Note::Trouble,
+            FrameKind::Done => Note::Milestone,
+            _ => Note::Routine,
+        };
+        add(
+            at,
+            Layer::Sse,
+            note,
+            &format!("frame {index}: {}, {}", frame.kind, counted(frame.bytes, "byte")),
+        );
+    }
+    if let Some(outage) = evidence.connection.path.outage {
+        add(
+            outage.flagged,
+            Layer::Agent,
+            Note::Trouble,
+            "path flagged dead: nothing that we sent was answered",
+        );
+    }
+    let (layer, ending) = match &evidence.exchange.end.how {
+        Ending::BodyEnd => (Layer::Http, "end of the body"),
+        Ending::Cut(_) => (Layer::Http, "the response is cut off"),
+        Ending::Idle => (Layer::Agent, "gave up: no output in time"),
+        Ending::Deadline => (Layer::Agent, "gave up: the overall deadline"),
+        Ending::Failed(_) => (Layer::Agent, "gave up: no connection"),
+        Ending::Garbled(_) | Ending::PastLimit(_) | Ending::Enough => (Layer::Agent, "stopped reading"),
+    };
+    add(evidence.exchange.end.mark.read, layer, Note::Milestone, ending);
+    // The sort is stable, so a segment stays before the record and the frames that it completed.
+    moments.sort_by(|a, b| a.ms.total_cmp(&b.ms));
+    moments
+}
+
+fn describe(packet: &Packet, flow: &Flow) -> (Note, String) {
+    let lost = match packet.lost {
+        0 => String::new(),
+        lost => format!("; {} before it never came", counted(lost, "packet")),
+    };
+    if !packet.has_data() {
+        let is_ahead =
+            flow.ready(Offset(packet.start.max(1) as u64)).is_none_or(|ready| ready > packet.arrived);
+        return match packet.idle_until {
+            _ if is_ahead && packet.start > 0 => (
+                Note::Loss,
+                format!("ACK from byte {}: the peer has sent more than we hold{lost}", packet.start),
+            ),
+            Some(until) if until == packet.sent => {
+                (Note::Keepalive, "keepalive answered: the peer has nothing to send".into())
+            }
+            _ => (Note::Routine, "ACK".into()),
+        };
+    }
+    let (note, what) = match (packet.is_resent(), packet.disturbed) {
+        (true, _) => (Note::Loss, ", sent again after a loss"),
+        (false, true) => (if packet.lost > 0 { Note::Loss } else { Note::Routine }, ", out of order"),
+        (false, false) => (Note::Routine, ""),
+    };
+    (note, format!("bytes {}–{}{what}{lost}", packet.start, packet.end))
+}

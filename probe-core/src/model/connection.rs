@@ -1,0 +1,116 @@
+//! One TCP connection, and the exchanges that it carried.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::exchange::Exchange;
+use super::mark::{Mark, Span};
+use super::tcp_event::KernelLog;
+use super::units::Time;
+
+/// What DNS, TCP and TLS did for one connection, as facts. Each try of a probe makes one, and its stored form is a *trace*.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    /// The socket sent a TCP keepalive after each second of silence.
+    pub keepalive: bool,
+    /// It was made to an HTTP proxy, and not to the relay.
+    pub proxied: bool,
+    /// Before the lookup, if there was one.
+    pub started: Time,
+    /// A lookup that succeeded.
+    pub dns: Option<Span>,
+    /// From the first `connect` call until an address answered.
+    pub connect: Option<Span>,
+    /// The address that answered, or the last that did not.
+    pub peer: Option<String>,
+    /// Whether an earlier address was tried first.
+    pub fell_back: bool,
+    /// A handshake that succeeded.
+    pub tls: Option<Handshake>,
+    /// In the order of their requests. One that never came up still has the exchange that it was opened for.
+    pub exchanges: Vec<Exchange>,
+    /// How the peer closed, as the socket calls showed it.
+    pub close: Option<Close>,
+    /// Whether the peer could be reached meanwhile.
+    pub path: Path,
+    /// `None` without eBPF.
+    pub kernel: Option<KernelLog>,
+    /// Our own trouble meanwhile.
+    pub host: Host,
+}
+
+/// A TLS handshake that succeeded, and what it agreed on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handshake {
+    /// By the agent's clock, so it holds our own computing as well as the waits.
+    pub span: Span,
+    /// One for each round trip. They tell the wait for the server from our own work.
+    pub flights: Vec<Flight>,
+    /// Such as `TLSv1.3`.
+    pub version: String,
+    /// The suite's IANA name, such as `TLS_AES_128_GCM_SHA256`.
+    pub cipher: String,
+    /// The `notAfter` of the server's own certificate. `None` if that could not be parsed.
+    pub certificate_expires: Option<Timestamp>,
+}
+
+/// Handshake messages that we sent, and the end of the server's answer to them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Flight {
+    /// When we wrote them to the socket.
+    pub written: Time,
+    /// Where in the peer's bytes its answer ended, and when we read that.
+    pub answer: Mark,
+}
+
+/// How the peer ended the TCP connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Close {
+    /// In order: a read came to the end of the stream.
+    Fin,
+    /// Abruptly, with an RST.
+    Reset,
+}
+
+/// What the socket's own counters showed of the path. This needs no privileges.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Path {
+    /// The lowest round trip that the kernel measured. `None` if it took no sample, or the connection never came up.
+    pub min_rtt_ms: Option<f64>,
+    /// The last time that the path was flagged dead, if it was.
+    pub outage: Option<Outage>,
+    /// The last packet from the peer that a look at the socket showed.
+    pub last_heard: Option<Time>,
+    /// When bytes were last read, whether or not they completed anything.
+    pub last_read: Option<Time>,
+}
+
+/// A time in which two keepalives or retransmits in a row went unanswered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    /// When the peer was last heard before it.
+    pub last_packet: Time,
+    /// When the agent called the path dead: at least 2.4 s after `last_packet`.
+    pub flagged: Time,
+    /// The peer was heard again, so this is no silent drop.
+    pub healed: bool,
+}
+
+impl Path {
+    /// The outage that is still going on.
+    pub fn dead(&self) -> Option<Outage> {
+        self.outage.filter(|outage| !outage.healed)
+    }
+}
+
+/// What the agent noticed of its own host during one connection.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    /// The times when the probing thread did not run: it was stopped, starved, or its VM was frozen.
+    pub pauses: Vec<Span>,
+    /// When the host was first found with no route to the peer, or with the interface on that route down.
+    pub offline_at: Option<Time>,
+    /// The resolver also failed on a name that does not depend on the relay.
+    pub resolver_is_down: bool,
+}

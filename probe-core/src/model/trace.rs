@@ -1,0 +1,101 @@
+//! The stored form of a probe's connections.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::api::Api;
+use super::connection::{Close, Connection, Handshake, Host, Path};
+use super::exchange::{End, Exchange, Head, Request};
+use super::mark::Span;
+use super::reading::Reading;
+use super::tcp_event::KernelLog;
+use super::units::Time;
+
+/// Reads a JSON array with one trace for each try, of any released format.
+///
+/// Format 2 is a [`Connection`] as serde writes it.
+pub fn parse_traces(json: &str) -> serde_json::Result<Vec<Connection>> {
+    #[derive(Deserialize)]
+    struct Shape {
+        exchanges: Option<IgnoredAny>,
+    }
+
+    let parse = |trace: &RawValue| match serde_json::from_str::<Shape>(trace.get())?.exchanges {
+        Some(_) => serde_json::from_str::<Connection>(trace.get()),
+        None => serde_json::from_str::<Format1>(trace.get()).map(Format1::upgrade),
+    };
+    let connections: Vec<Connection> =
+        serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(parse).collect::<Result<_, _>>()?;
+    match connections.iter().any(|connection| connection.exchanges.is_empty()) {
+        true => Err(serde::de::Error::custom("a trace has no exchange")),
+        false => Ok(connections),
+    }
+}
+
+/// One connection fused with its one request, and no body.
+#[derive(Deserialize)]
+struct Format1 {
+    setup: Setup,
+    started: Time,
+    dns: Option<Span>,
+    connect: Option<Span>,
+    peer: Option<String>,
+    fell_back: bool,
+    tls: Option<Handshake>,
+    request_written: Option<Time>,
+    head: Option<Head>,
+    reply: Reading,
+    end: End,
+    close: Option<Close>,
+    path: Path,
+    kernel: Option<KernelLog>,
+}
+
+#[derive(Deserialize)]
+struct Setup {
+    api: Api,
+    token_cap: Option<u64>,
+    keepalive: bool,
+    proxied: bool,
+    proven: bool,
+}
+
+impl Format1 {
+    fn upgrade(self) -> Connection {
+        let Self {
+            setup,
+            started,
+            dns,
+            connect,
+            peer,
+            fell_back,
+            tls,
+            request_written,
+            head,
+            reply,
+            end,
+            close,
+            path,
+            kernel,
+        } = self;
+        let Setup { api, token_cap, keepalive, proxied, proven } = setup;
+        let request = Request { api, token_cap, proven, written: request_written, ..Request::default() };
+        let exchanges = vec![Exchange { request, head, body: reply.into(), end, ..Exchange::default() }];
+        Connection {
+            keepalive,
+            proxied,
+            started,
+            dns,
+            connect,
+            peer,
+            fell_back,
+            tls,
+            exchanges,
+            close,
+            path,
+            kernel,
+            host: Host::default(),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Numbers that must not be mixed up.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Nanoseconds of `CLOCK_MONOTONIC`, which the kernel programs and the agent share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    /// With fractions, and negative if `earlier` is in fact later.
+    pub fn ms_since(self, earlier: Self) -> f64 {
+        (self.0 - earlier.0) as f64 / 1e6
+    }
+
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(u64::try_from(self.0 - earlier.0).unwrap_or(0))
+    }
+
+    /// A negative `ms` goes back. It saturates and does not overflow.
+    pub fn plus_ms(self, ms: f64) -> Self {
+        Self(self.0.saturating_add((ms * 1e6) as i64))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)))
+    }
+}
+
+/// A position in the bytes that the peer sent over TCP, counted from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Offset(pub u64);
+
+/// A TCP sequence number, which wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seq(pub u32);
+
+impl Seq {
+    /// In bytes, the shorter way around the wrap: negative if `self` comes first.
+    pub fn distance_from(self, other: Self) -> i64 {
+        i64::from(self.0.wrapping_sub(other.0) as i32)
+    }
+}
+
+/// A TCP timestamp: the sender's own clock, which wraps and runs at a rate of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tick(pub u32);
+
+impl Tick {
+    /// In ticks, the shorter way around the wrap: negative if `self` comes first.
+    pub fn distance_from(self, other: Self) -> i64 {
+        i64::from(self.0.wrapping_sub(other.0) as i32)
+    }
+}
+
+/// Rounds milliseconds to the microsecond, for records.
+pub fn round_ms(ms: f64) -> f64 {
+    (ms * 1e3).round() / 1e3 + 0.0
+}
+
+/// Milliseconds as people read them: `0.42 ms`, `38 ms`, `2.1 s`.
+pub fn human_ms(ms: f64) -> String {
+    match ms.abs() {
+        size if size < 0.995 => format!("{ms:.2} ms"),
+        size if size < 9.95 => format!("{ms:.1} ms"),
+        size if size < 999.5 => format!("{ms:.0} ms"),
+        size if size < 1995.0 => format!("{:.2} s", ms / 1e3),
+        _ => format!("{:.1} s", ms / 1e3),
+    }
+}
+
+/// `1 frame`, `2 frames`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count: u64 = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,17 @@
+//! The decisions of an agent at work: when to probe, how long to wait, when to retry, what to spend and what has expired.
+
+mod account;
+mod budget;
+mod cost;
+mod progress;
+mod retry;
+mod schedule;
+mod trusted_time;
+
+pub use self::account::{Account, Allowance, Skip};
+pub use self::budget::{Budget, DEFAULT_DAILY_TOKENS};
+pub use self::cost::{Cost, CostModel, Meter};
+pub use self::progress::{KEEPALIVE, Phase, Progress, TcpInfo, Timeouts};
+pub use self::retry::{is_retryable, retry_wait};
+pub use self::schedule::Slots;
+pub use self::trusted_time::TrustedTime;

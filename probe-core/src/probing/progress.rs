@@ -1,0 +1,260 @@
+//! The state machine of a live attempt: how far it has come, whether its path is alive, and when to stop waiting.
+
+use std::time::Duration;
+
+use crate::model::{COALESCING, Ending, FrameKind, Outage, Path, Time};
+
+/// Silence after which the socket sends a keepalive probe, and the time between probes.
+pub const KEEPALIVE: Duration = Duration::from_secs(1);
+
+/// How far a try has come, which decides the timeout that runs. It displays as words for a status line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Phase {
+    /// The request is not yet sent: DNS, TCP, a proxy's tunnel or TLS is under way.
+    #[strum(to_string = "connecting")]
+    Connecting,
+    /// From the request to the first content. Neither the head nor a ping ends it.
+    #[strum(to_string = "waiting for the first token")]
+    FirstByte,
+    /// Each content frame starts the idle timeout anew.
+    #[strum(to_string = "streaming")]
+    Streaming,
+    /// The status was not 2xx, and the body may say whose fault that is.
+    #[strum(to_string = "reading the error")]
+    ErrorBody,
+    /// The end marker or an error in the stream has come.
+    #[strum(to_string = "completed")]
+    Completed,
+}
+
+/// How long a probe waits before it gives up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timeouts {
+    /// For each of DNS, TCP and TLS.
+    pub connect: Duration,
+    /// From the request to the first content.
+    pub first_token: Duration,
+    /// From one content frame to the next. Pings do not count.
+    pub idle: Duration,
+    /// For the whole probe, retries included.
+    pub total: Duration,
+}
+
+/// One look at the socket's counters.
+#[derive(Clone, Copy, Debug)]
+pub struct TcpInfo {
+    /// Since any packet came from the peer.
+    pub silence: Duration,
+    /// Keepalives in a row that the peer has not answered.
+    pub unanswered_probes: u8,
+    /// Timeouts in a row on data that we sent.
+    pub unanswered_retransmits: u8,
+    /// The kernel's smoothed estimate, not the lowest.
+    pub rtt: Duration,
+}
+
+/// Follows one live try. The caller tells it what happens and when, and asks [`Self::expired`] whether to give up.
+pub struct Progress {
+    /// Change it through [`Self::enter`], which also starts its timeout.
+    pub phase: Phase,
+    /// So far. Pings and other frames with no output are not counted.
+    pub content_frames: u32,
+    /// What the reads and the looks at the socket have shown. The caller adds the RTT.
+    pub path: Path,
+    timeouts: Timeouts,
+    keepalive: bool,
+    deadline: Time,
+    /// When the phase began, or the last content came.
+    since: Time,
+    first_content: Time,
+    /// When the last bytes were read.
+    last_read: Time,
+}
+
+impl Progress {
+    /// Starts in `Connecting`. `deadline` is the whole probe's, and `keepalive` is whether the socket sends any.
+    pub fn new(now: Time, deadline: Time, timeouts: Timeouts, keepalive: bool) -> Self {
+        let path = Path::default();
+        Self {
+            phase: Phase::Connecting,
+            content_frames: 0,
+            path,
+            timeouts,
+            keepalive,
+            deadline,
+            since: now,
+            first_content: now,
+            last_read: now,
+        }
+    }
+
+    /// Starts the phase's timeout anew, even if it is the same phase. Nothing leaves `Completed`.
+    pub fn enter(&mut self, phase: Phase, now: Time) {
+        if self.phase != Phase::Completed {
+            (self.phase, self.since) = (phase, now);
+        }
+    }
+
+    /// Bytes came. That shows the path to be alive, but holds off no timeout.
+    pub fn on_read(&mut self, now: Time) {
+        (self.last_read, self.path.last_read) = (now, Some(now));
+        if let Some(outage) = &mut self.path.outage {
+            outage.healed = true;
+        }
+    }
+
+    /// Only content counts: it enters `Streaming`, and starts the idle timeout anew.
+    pub fn on_frame(&mut self, kind: FrameKind, now: Time) {
+        if kind.is_content() {
+            if self.content_frames == 0 {
+                self.first_content = now;
+            }
+            self.content_frames += 1;
+            self.enter(Phase::Streaming, now);
+        }
+    }
+
+    /// Whether the stream cannot feel a [`COALESCING`] wait, because each frame's ACK is back well before the next
+    /// frame is due.
+    pub fn can_wait(&self, rtt_ms: f64) -> bool {
+        let mean_gap =
+            self.since.since(self.first_content).checked_div(self.content_frames.saturating_sub(1));
+        mean_gap.is_none_or(|gap| gap.saturating_sub(COALESCING_MARGIN).as_secs_f64() * 1e3 > rtt_ms)
+    }
+
+    /// Flags the path as dead after two unanswered keepalives or retransmits, and as healed once the peer is heard again.
+    pub fn on_tcp_info(&mut self, info: TcpInfo, now: Time) {
+        let last_packet = now.plus_ms(-info.silence.as_secs_f64() * 1e3);
+        self.path.last_heard = Some(last_packet);
+        let unanswered = info.unanswered_probes.max(info.unanswered_retransmits);
+        let overdue = info.silence >= SECOND_PROBE + (2 * info.rtt).max(LEAST_ALLOWANCE);
+        match &mut self.path.outage {
+            Some(outage) if !outage.healed => outage.healed = last_packet > outage.last_packet + KEEPALIVE,
+            outage if unanswered >= 2 && overdue => {
+                *outage = Some(Outage { last_packet, flagged: now, healed: false })
+            }
+            _ => {}
+        }
+    }
+
+    /// When to next read the socket's counters and call [`Self::expired`].
+    pub fn next_look(&self, now: Time) -> Time {
+        let routine = (self.last_read + KEEPALIVE).max(now + TCP_INFO_EVERY);
+        let due = self.since + self.patience();
+        routine.min(self.deadline).min(if due > now { due } else { now + TCP_INFO_EVERY })
+    }
+
+    /// Why to stop now, or `None` to wait on. A timeout is put off for a little while keepalives decide if the path is dead.
+    pub fn expired(&self, now: Time) -> Option<Ending> {
+        let waited = now.since(self.since);
+        let dead = self.path.dead();
+        let overdue = waited >= self.patience();
+        match self.phase {
+            Phase::Completed | Phase::ErrorBody if overdue || now >= self.deadline => Some(Ending::Enough),
+            Phase::Connecting if overdue => Some(Ending::Idle),
+            Phase::FirstByte
+                if dead.is_some_and(|outage| now.since(outage.last_packet) >= self.timeouts.idle) =>
+            {
+                Some(Ending::Idle)
+            }
+            _ if overdue && (dead.is_some() || !self.is_in_doubt(now)) => Some(Ending::Idle),
+            _ => (now >= self.deadline).then_some(Ending::Deadline),
+        }
+    }
+
+    /// A short idle timeout can pass before the probes have told a dead path from a silent relay.
+    fn is_in_doubt(&self, now: Time) -> bool {
+        let heard = self.path.last_heard.map_or(self.last_read, |heard| heard.max(self.last_read));
+        let answers = heard > self.since + TCP_INFO_EVERY && now.since(heard) < KEEPALIVE + TCP_INFO_EVERY;
+        self.keepalive && !answers && now.since(heard) < LONGEST_DOUBT
+    }
+
+    fn patience(&self) -> Duration {
+        match self.phase {
+            Phase::Connecting => self.timeouts.connect,
+            Phase::FirstByte => self.timeouts.first_token,
+            Phase::Streaming => self.timeouts.idle,
+            Phase::ErrorBody => self.timeouts.idle.min(ERROR_BODY_WAIT),
+            Phase::Completed => LINGER,
+        }
+    }
+}
+
+/// When the second keepalive probe has surely left.
+const SECOND_PROBE: Duration = Duration::from_millis(2150);
+/// The least time that its answer is given.
+const LEAST_ALLOWANCE: Duration = Duration::from_millis(250);
+const TCP_INFO_EVERY: Duration = Duration::from_millis(200);
+const LONGEST_DOUBT: Duration = Duration::from_secs(4);
+/// After the end marker or an error, how long to wait to see how the body ends. No timing includes it.
+const LINGER: Duration = Duration::from_millis(500);
+/// An error's body says whose fault it was, and a proxy can send it well after the head.
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(10);
+/// Frames come unevenly, so their mean gap must leave room for several such waits.
+const COALESCING_MARGIN: Duration = COALESCING.saturating_mul(4);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs a stream that falls silent at 0 ms, on a path whose last packet at each time is `last_packet`.
+    fn run(idle_s: f64, last_packet: fn(f64) -> f64) -> (Ending, f64, Option<Outage>) {
+        let long = Duration::from_secs(120);
+        let timeouts =
+            Timeouts { connect: long, first_token: long, idle: Duration::from_secs_f64(idle_s), total: long };
+        let mut now = Time(0);
+        let mut progress = Progress::new(now, now + long, timeouts, true);
+        progress.on_frame(FrameKind::Text, now);
+        loop {
+            now = progress.next_look(now);
+            let ms = now.ms_since(Time(0));
+            let silence = Duration::from_secs_f64((ms - last_packet(ms)) / 1e3);
+            let unanswered_probes = silence.as_secs() as u8;
+            let rtt = Duration::from_millis(20);
+            progress.on_tcp_info(TcpInfo { silence, unanswered_probes, unanswered_retransmits: 0, rtt }, now);
+            if let Some(ending) = progress.expired(now) {
+                return (ending, ms, progress.path.outage);
+            }
+        }
+    }
+
+    #[test]
+    fn a_dead_path_is_flagged_early_but_waited_out() {
+        let (ending, at, outage) = run(30.0, |_| 0.0);
+        assert_eq!((ending, at), (Ending::Idle, 30_000.0));
+        assert_eq!(
+            outage,
+            Some(Outage { last_packet: Time(0), flagged: Time(2_400_000_000), healed: false })
+        );
+    }
+
+    #[test]
+    fn a_peer_that_answers_probes_is_never_flagged() {
+        assert_eq!(run(5.0, |ms| (ms / 1000.0).floor() * 1000.0), (Ending::Idle, 5000.0, None));
+    }
+
+    #[test]
+    fn a_short_idle_timeout_waits_for_the_probes() {
+        let (_, at, outage) = run(0.5, |_| 0.0);
+        assert!(at < 3000.0 && outage.is_some_and(|outage| !outage.healed));
+    }
+
+    #[test]
+    fn an_answer_after_the_flag_heals_the_outage() {
+        let (.., outage) = run(8.0, |ms| if ms < 5000.0 { 0.0 } else { (ms / 1000.0).floor() * 1000.0 });
+        assert!(outage.unwrap().healed);
+    }
+
+    #[test]
+    fn a_stream_can_wait_only_if_its_gaps_outlast_a_round_trip_and_a_coalescing_wait() {
+        let can_wait = |gap_ms: f64, rtt_ms: f64| {
+            let long = Duration::from_secs(120);
+            let timeouts = Timeouts { connect: long, first_token: long, idle: long, total: long };
+            let mut progress = Progress::new(Time(0), Time(0) + long, timeouts, true);
+            (0..10).for_each(|n| progress.on_frame(FrameKind::Text, Time(0).plus_ms(f64::from(n) * gap_ms)));
+            progress.can_wait(rtt_ms)
+        };
+        assert!(can_wait(10.0, 0.1) && can_wait(40.0, 30.0));
+        assert!(!can_wait(4.0, 0.1) && !can_wait(10.0, 30.0) && !can_wait(32.0, 30.0));
+    }
+}

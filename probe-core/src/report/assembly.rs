@@ -1,0 +1,145 @@
+//! Puts a report together.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::incident::Incident;
+use super::series::{Samples, Series};
+use super::settings::Settings;
+use super::standing::{Standing, standing};
+use super::window::Window;
+use super::{incident, ranking, series, signs, window};
+use crate::score::Goals;
+
+/// Every target's standing and every incident, over some time.
+///
+/// ```
+/// use probe_core::report::{Report, Samples, Settings};
+/// use probe_core::score::{Facts, Goals};
+///
+/// let mut samples = Samples::default();
+/// for (target, outcome) in [("flaky", "truncated"), ("steady", "completed")] {
+///     let record = serde_json::json!({
+///         "schema": 1, "id": target, "target": target, "started_at": "2027-01-01T00:00:00Z", "outcome": outcome,
+///     });
+///     samples.add(&Facts::of(&serde_json::from_value(record)?));
+/// }
+/// let zone = jiff::tz::TimeZone::UTC;
+/// let settings = Settings { zone, windows: Vec::new(), goals: Goals::default(), overrides_first_token: false };
+/// assert_eq!(Report::new(samples, &settings).targets[0].target, "steady");
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// When the earliest probe began. `None` if there is none.
+    pub from: Option<Timestamp>,
+    /// When the latest probe began, not when it ended.
+    pub to: Option<Timestamp>,
+    /// The name of the zone in which dates and hours are given, such as `Asia/Shanghai`.
+    pub zone: String,
+    /// As in the settings. A target may be held to a first-token target of its own.
+    pub goals: Goals,
+    /// The parts of the day that each standing scores apart.
+    pub windows: Vec<Window>,
+    /// Sentences on why the data may mislead, such as that it covers under 3 days.
+    pub warnings: Vec<String>,
+    /// Best first.
+    pub targets: Vec<Standing>,
+    /// The earliest first.
+    pub incidents: Vec<Incident>,
+}
+
+impl Report {
+    /// Finds the incidents first, so that the probes of a sick VM count against no relay. Then it scores and ranks.
+    pub fn new(mut samples: Samples, settings: &Settings) -> Self {
+        samples.settle();
+        let incidents = incident::find(&samples, &|series| settings.goals_for(series).first_token_ms);
+        incident::exclude_sick_vms(&mut samples, &incidents);
+        let times =
+            || samples.series.iter().flat_map(|series| [series.rows.first(), series.rows.last()]).flatten();
+        let span = times().map(|row| row.at_ms).min().zip(times().map(|row| row.at_ms).max());
+
+        let all = samples.series.iter();
+        let mut targets: Vec<Standing> =
+            all.map(|series| standing(series, &samples, settings, span.unwrap_or_default())).collect();
+        let warnings = warnings(&samples, &targets);
+        ranking::rank(&mut targets);
+        Self {
+            from: span.map(|(from, _)| series::timestamp(from)),
+            to: span.map(|(_, to)| series::timestamp(to)),
+            zone: window::zone_name(&settings.zone),
+            goals: settings.goals,
+            windows: settings.windows.clone(),
+            warnings,
+            targets,
+            incidents,
+        }
+    }
+
+    /// The ranking of each model.
+    pub fn by_model(&self) -> BTreeMap<Option<&str>, Vec<&Standing>> {
+        let mut models: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.targets
+            .iter()
+            .for_each(|standing| models.entry(standing.model.as_deref()).or_default().push(standing));
+        models
+    }
+
+    /// At most `count` incidents: those still going on, and then the longest.
+    pub fn worst_incidents(&self, count: usize) -> Vec<&Incident> {
+        let mut incidents: Vec<&Incident> = self.incidents.iter().collect();
+        incidents.sort_by_key(|incident| {
+            std::cmp::Reverse((incident.ongoing, incident.end.duration_since(incident.start), incident.start))
+        });
+        incidents.truncate(count);
+        incidents
+    }
+
+    /// Every region, if there are several.
+    pub fn regions(&self) -> Vec<&str> {
+        let mut names: Vec<&str> =
+            self.targets.iter().flat_map(|t| &t.regions).map(|region| &region.name[..]).collect();
+        names.sort_unstable();
+        names.dedup();
+        if names.len() > 1 { names } else { Vec::new() }
+    }
+}
+
+/// `standings` are in the order of the samples' series.
+fn warnings(samples: &Samples, standings: &[Standing]) -> Vec<String> {
+    let name = |problem: &str, has_it: &dyn Fn(&Series, &Standing) -> bool| {
+        let both = samples.series.iter().zip(standings);
+        let names: Vec<&str> =
+            both.filter(|(series, standing)| has_it(series, standing)).map(|(s, _)| &s.target[..]).collect();
+        let whose = if names.len() == standings.len() {
+            "The data".into()
+        } else {
+            format!("The data of {}", names.join(", "))
+        };
+        (!names.is_empty()).then(|| format!("{whose} {problem}"))
+    };
+    let is_brief = |series: &Series, _: &Standing| {
+        let mut times = series.scored().map(|row| row.at_ms).peekable();
+        let first = times.peek().copied().unwrap_or(0);
+        let mut days: Vec<i64> = times.map(|at| (at - first) / HOUR_MS).collect();
+        let hours = days.last().map_or(0, |last| last + 1);
+        days.dedup_by_key(|hour| *hour / 24);
+        hours < 24 * LEAST_DAYS || (days.len() as i64) < LEAST_DAYS
+    };
+    let misses_night = |_: &Series, standing: &Standing| {
+        standing.windows.iter().any(|window| window.name == window::NIGHT_PEAK && window.slice.probes == 0)
+    };
+    let warnings = [
+        name("covers under 3 days, so one good or bad evening can decide the ranking.", &is_brief),
+        name("misses the night peak, when relays are at their worst.", &misses_night),
+        name("is held against a baseline that asks for another model.", &|series, _| {
+            samples.baseline_of(series).is_some_and(|baseline| !signs::asks_alike(series, baseline))
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+const LEAST_DAYS: i64 = 3;
+const HOUR_MS: i64 = 3_600_000;

@@ -1,0 +1,26 @@
+//! What a report holds relays to.
+
+use jiff::tz::TimeZone;
+
+use super::series::Series;
+use super::window::Window;
+use crate::score::Goals;
+
+/// The choices that the reader of a report makes, as against the data.
+pub struct Settings {
+    /// For the heatmap's days and hours. Each window has a zone of its own.
+    pub zone: TimeZone,
+    /// The parts of the day to score apart. They may overlap.
+    pub windows: Vec<Window>,
+    /// For every target, but see `overrides_first_token`.
+    pub goals: Goals,
+    /// Holds every target to the goals' first token. Otherwise that is only for those that have no target of their own.
+    pub overrides_first_token: bool,
+}
+
+impl Settings {
+    pub(super) fn goals_for(&self, series: &Series) -> Goals {
+        let own = series.first_token_target_ms.filter(|_| !self.overrides_first_token);
+        Goals { first_token_ms: own.unwrap_or(self.goals.first_token_ms), ..self.goals }
+    }
+}

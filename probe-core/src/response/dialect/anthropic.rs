@@ -1,0 +1,102 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::definition::{ApiFacts, Dialect};
+use crate::model::Usage;
+use crate::response::calls::CallDelta;
+use crate::response::json::{items, text, whole_arguments};
+use crate::response::output::Output;
+use crate::response::sdk::Sdk;
+
+pub struct Anthropic;
+
+impl Dialect for Anthropic {
+    fn facts(&self) -> &'static ApiFacts {
+        &ApiFacts {
+            key_variable: "ANTHROPIC_API_KEY",
+            provider_host: "api.anthropic.com",
+            base_url_variable: "ANTHROPIC_BASE_URL",
+            key_header: "x-api-key",
+            headers: &[("anthropic-version", "2023-06-01")],
+            version: "/v1",
+            endpoint: "/messages",
+            query: None,
+            cap_fields: &["/max_tokens"],
+            end_marker: Some("message_stop"),
+            sdk: Sdk::Anthropic,
+        }
+    }
+
+    fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({
+            "model": model,
+            "messages": [{"role": "user", "content": prompt}],
+            "max_tokens": token_cap,
+            "stream": true,
+        })
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        let index = event["index"].as_u64();
+        match event["type"].as_str().unwrap_or("") {
+            "message_start" => {
+                let message = &event["message"];
+                output.opening();
+                output.model(&message["model"]);
+                (0..)
+                    .zip(items(&message["content"]))
+                    .for_each(|(index, block)| read_block(Some(index), block, output));
+                output.finish(&message["stop_reason"]);
+                // Until the message has stopped, its output count is a placeholder that would misstate a cut stream.
+                let usage = usage(&message["usage"]);
+                let has_stopped = message["stop_reason"].is_string();
+                output.usage(if has_stopped {
+                    usage
+                } else {
+                    Usage { prompt: usage.prompt, ..Usage::default() }
+                });
+            }
+            "content_block_start" => read_block(index, &event["content_block"], output),
+            "content_block_delta" => {
+                let delta = &event["delta"];
+                output.reasoning(&delta["thinking"]);
+                output.text(&delta["text"]);
+                if let Some(arguments) = delta["partial_json"].as_str() {
+                    output.tool(CallDelta { index, arguments, ..CallDelta::default() });
+                }
+            }
+            "message_delta" => {
+                output.usage(usage(&event["usage"]));
+                output.finish(&event["delta"]["stop_reason"]);
+            }
+            "message_stop" => output.end_marker(),
+            _ => {}
+        }
+    }
+}
+
+fn read_block(index: Option<u64>, block: &Value, output: &mut Output) {
+    output.reasoning(&block["thinking"]);
+    output.reasoning(&block["data"]);
+    output.text(&block["text"]);
+    if text(&block["type"]).ends_with("tool_use") {
+        let (arguments, has_id) = (&whole_arguments(&block["input"]), !text(&block["id"]).is_empty());
+        output.tool(CallDelta { index, arguments, has_id, ..CallDelta::named(text(&block["name"])) });
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    Usage {
+        prompt: prompt_tokens(usage),
+        output: usage["output_tokens"].as_u64(),
+        reasoning: usage["output_tokens_details"]["thinking_tokens"].as_u64(),
+    }
+}
+
+/// `input_tokens` leaves out what the prompt cache held.
+fn prompt_tokens(usage: &Value) -> Option<u64> {
+    let cached = ["cache_read_input_tokens", "cache_creation_input_tokens"];
+    let fresh = usage["input_tokens"].as_u64()?;
+    Some(cached.iter().filter_map(|name| usage[name].as_u64()).fold(fresh, u64::saturating_add))
+}

@@ -1,0 +1,135 @@
+//! OpenAI Chat Completions.
+
+use serde_json::{Value, json};
+
+use super::definition::{ApiFacts, Dialect};
+use crate::model::Usage;
+use crate::pattern::pattern;
+use crate::response::calls::CallDelta;
+use crate::response::json::{items, text, whole_arguments};
+use crate::response::output::Output;
+use crate::response::sdk::Sdk;
+
+pub struct Chat;
+
+impl Dialect for Chat {
+    fn facts(&self) -> &'static ApiFacts {
+        &ApiFacts {
+            key_variable: "OPENAI_API_KEY",
+            provider_host: "api.openai.com",
+            base_url_variable: "OPENAI_BASE_URL",
+            key_header: "authorization",
+            headers: &[],
+            version: "/v1",
+            endpoint: "/chat/completions",
+            query: None,
+            cap_fields: &["/max_completion_tokens", "/max_tokens"],
+            end_marker: Some("[DONE]"),
+            sdk: Sdk::Openai,
+        }
+    }
+
+    /// `max_tokens` goes first: servers that dislike it say so, while some ignore the newer name and run uncapped.
+    fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({
+            "model": model,
+            "messages": [{"role": "user", "content": prompt}],
+            "max_tokens": token_cap,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        })
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        output.model(&event["model"]);
+        // Later places win, so the standard one is last. llama.cpp, Moonshot and Groq each have their own.
+        let timings = &event["timings"];
+        output.usage(Usage {
+            prompt: timings["prompt_n"].as_u64(),
+            output: timings["predicted_n"].as_u64(),
+            reasoning: None,
+        });
+        for place in [&event["choices"][0]["usage"], &event["x_groq"]["usage"], &event["usage"]] {
+            if place.is_object() {
+                output.usage(usage(place));
+            }
+        }
+
+        let is_first = |choice: &&Value| choice["index"].as_u64().unwrap_or(0) == 0;
+        let choices = items(&event["choices"]);
+        // With one choice to a chunk, some servers number the chunks in `index`.
+        let Some(choice) = choices.iter().find(is_first).or(choices.first()) else { return };
+        output.error_in(choice);
+        let delta = &choice["delta"];
+        // Servers repeat the same reasoning under several of these names.
+        let thoughts =
+            [&delta["reasoning_content"], &delta["reasoning"], &delta["reasoning_details"][0]["text"]];
+        output.reasoning(
+            thoughts.into_iter().find(|thought| !text(thought).is_empty()).unwrap_or(&Value::Null),
+        );
+        output.text(&delta["content"]);
+        output.refusal(&delta["refusal"]);
+        for part in items(&delta["content"]) {
+            output.text(&part["text"]);
+            items(&part["thinking"]).iter().for_each(|thought| output.reasoning(&thought["text"]));
+        }
+        for call in items(&delta["tool_calls"]) {
+            let has = |field: &str| !text(&call[field]).is_empty();
+            let body = if call["custom"].is_object() { &call["custom"] } else { &call["function"] };
+            let fields = CallDelta {
+                index: call["index"].as_u64(),
+                has_id: has("id"),
+                has_type: has("type"),
+                ..CallDelta::default()
+            };
+            read_call(body, fields, output);
+        }
+        if delta["function_call"]
+            .as_object()
+            .is_some_and(|call| call.values().any(|field| !text(field).is_empty()))
+        {
+            read_call(&delta["function_call"], CallDelta::named(""), output);
+        }
+        output.finish(&choice["finish_reason"]);
+    }
+
+    fn adapt(&self, body: &mut Value, refusal: &str) -> Option<&'static str> {
+        let fields = body.as_object_mut()?;
+        let unsupported = pattern!(
+            r"(?i-u)unsupported|not supported|unrecognized|unknown|not permitted|not allowed|unexpected|instead"
+        );
+        if !unsupported.is_match(refusal) {
+            return None;
+        }
+        if refusal.contains("max_tokens")
+            && let Some(cap) = fields.remove("max_tokens")
+        {
+            fields.entry("max_completion_tokens").or_insert(cap);
+            return Some("the server refuses max_tokens, so the cap is sent as max_completion_tokens");
+        }
+        (refusal.contains("stream_options") && fields.remove("stream_options").is_some())
+            .then_some("the server refuses stream_options, so usage is not asked for")
+    }
+}
+
+fn read_call(body: &Value, fields: CallDelta, output: &mut Output) {
+    let whole = whole_arguments(&body["arguments"]);
+    let arguments = body["arguments"].as_str().unwrap_or(&whole);
+    output.tool(CallDelta { name: text(&body["name"]), arguments, input: text(&body["input"]), ..fields });
+}
+
+/// Relays that convert from another API keep its names for the counts.
+fn usage(usage: &Value) -> Usage {
+    let first =
+        |places: &[&str]| places.iter().find_map(|place| usage.pointer(place)?.as_u64().filter(|n| *n > 0));
+    let prompt = first(&["/prompt_tokens", "/input_tokens"]);
+    let completion = first(&["/completion_tokens", "/output_tokens"]);
+    let reasoning = first(&[
+        "/completion_tokens_details/reasoning_tokens",
+        "/output_tokens_details/reasoning_tokens",
+        "/reasoning_tokens",
+    ]);
+    // Some servers leave reasoning out of `completion_tokens`, and count it in the total alone.
+    let beyond_prompt = usage["total_tokens"].as_u64().zip(prompt).map(|(all, own)| all.saturating_sub(own));
+    Usage { prompt, output: completion.max(reasoning.and(beyond_prompt)), reasoning }
+}

@@ -1,0 +1,96 @@
+//! Gemini `streamGenerateContent`.
+
+use serde_json::{Value, json};
+
+use super::definition::{ApiFacts, Dialect};
+use crate::model::Usage;
+use crate::response::calls::CallDelta;
+use crate::response::json::{items, text, whole_arguments};
+use crate::response::output::Output;
+use crate::response::sdk::Sdk;
+
+pub struct Gemini;
+
+impl Dialect for Gemini {
+    fn facts(&self) -> &'static ApiFacts {
+        &ApiFacts {
+            key_variable: "GEMINI_API_KEY",
+            provider_host: "generativelanguage.googleapis.com",
+            base_url_variable: "GOOGLE_GEMINI_BASE_URL",
+            key_header: "x-goog-api-key",
+            headers: &[],
+            version: "/v1beta",
+            endpoint: ":streamGenerateContent",
+            query: Some(("alt", "sse")),
+            cap_fields: &["/generationConfig/maxOutputTokens"],
+            end_marker: None,
+            sdk: Sdk::Google,
+        }
+    }
+
+    fn body(&self, _model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({
+            "contents": [{"role": "user", "parts": [{"text": prompt}]}],
+            "generationConfig": {"maxOutputTokens": token_cap},
+        })
+    }
+
+    fn is_endpoint(&self, path: &str) -> bool {
+        path.ends_with(self.facts().endpoint) || path.ends_with(":generateContent")
+    }
+
+    /// The model is part of the path. The one that was asked for replaces one that was pasted.
+    fn path(&self, pasted: &str, model: &str) -> String {
+        let pasted = pasted.trim_end_matches('/');
+        let model = model.strip_prefix("models/").unwrap_or(model);
+        let base = match pasted.rsplit_once("/models/") {
+            Some((base, _)) => base.into(),
+            None => self.base(pasted.strip_suffix("/models").unwrap_or(pasted)),
+        };
+        format!("{base}/models/{model}{}", self.facts().endpoint)
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        output.model(&event["modelVersion"]);
+        let usage = &event["usageMetadata"];
+        let reasoning = usage["thoughtsTokenCount"].as_u64();
+        let visible = usage["candidatesTokenCount"].as_u64();
+        output.usage(Usage {
+            prompt: usage["promptTokenCount"].as_u64(),
+            output: [visible, reasoning].into_iter().flatten().reduce(u64::saturating_add),
+            reasoning,
+        });
+        if event["promptFeedback"]["blockReason"].is_string() {
+            output.finish(&"content_filter".into());
+        }
+
+        let candidate = &event["candidates"][0];
+        for part in items(&candidate["content"]["parts"]) {
+            if part["thought"] == true {
+                output.reasoning(&part["text"]);
+            } else {
+                output.text(&part["text"]);
+            }
+            read_call(&part["functionCall"], output);
+            // What a built-in tool does, and media, are output too.
+            for kind in
+                ["executableCode", "toolCall", "inlineData"].into_iter().filter(|kind| part[kind].is_object())
+            {
+                output.tool(CallDelta::named(kind));
+            }
+        }
+        output.finish(&candidate["finishReason"]);
+    }
+}
+
+/// Vertex can stream a call: its name first, and then the values of its arguments in parts with no name.
+fn read_call(call: &Value, output: &mut Output) {
+    if call.is_object() {
+        let values = items(&call["partialArgs"]).iter().map(|argument| match &argument["numberValue"] {
+            Value::Number(number) => number.to_string(),
+            _ => text(&argument["stringValue"]).into(),
+        });
+        let (arguments, input) = (&whole_arguments(&call["args"]), &values.collect::<String>());
+        output.tool(CallDelta { arguments, input, ..CallDelta::named(text(&call["name"])) });
+    }
+}

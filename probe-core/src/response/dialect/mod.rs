@@ -1,0 +1,10 @@
+//! The API dialects: how to ask, and how to read what comes back.
+
+mod anthropic;
+mod chat;
+mod definition;
+mod gemini;
+mod lookup;
+mod responses;
+
+pub use self::definition::{ApiFacts, Dialect};

@@ -1,0 +1,99 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::definition::{ApiFacts, Dialect};
+use crate::model::Usage;
+use crate::response::calls::CallDelta;
+use crate::response::json::{items, text};
+use crate::response::output::Output;
+use crate::response::sdk::Sdk;
+
+pub struct Responses;
+
+impl Dialect for Responses {
+    fn facts(&self) -> &'static ApiFacts {
+        &ApiFacts {
+            key_variable: "OPENAI_API_KEY",
+            provider_host: "api.openai.com",
+            base_url_variable: "OPENAI_BASE_URL",
+            key_header: "authorization",
+            headers: &[],
+            version: "/v1",
+            endpoint: "/responses",
+            query: None,
+            cap_fields: &["/max_output_tokens"],
+            end_marker: Some("response.completed"),
+            sdk: Sdk::Openai,
+        }
+    }
+
+    fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value {
+        json!({"model": model, "input": prompt, "max_output_tokens": token_cap, "stream": true, "store": false})
+    }
+
+    fn read(&self, event: &Value, output: &mut Output) {
+        let response = &event["response"];
+        let index = event["output_index"].as_u64();
+        output.model(&response["model"]);
+        match event["type"].as_str().and_then(|name| name.strip_prefix("response.")).unwrap_or("") {
+            "output_text.delta" => output.text(&event["delta"]),
+            "refusal.delta" => output.refusal(&event["delta"]),
+            "reasoning_text.delta" | "reasoning_summary_text.delta" => output.reasoning(&event["delta"]),
+            "function_call_arguments.delta" | "mcp_call_arguments.delta" => {
+                output.tool(CallDelta { index, arguments: text(&event["delta"]), ..CallDelta::default() });
+            }
+            // The input of a custom or built-in tool: code, a patch, a shell command.
+            name if name.contains("_call_") && name.ends_with(".delta") => {
+                output.tool(CallDelta { index, input: text(&event["delta"]), ..CallDelta::default() });
+            }
+            "created" => output.opening(),
+            "output_item.added" => read_item(index, &event["item"], output),
+            "output_item.done" if event["item"]["type"] == "function_call" => {
+                output.restated_arguments(index.unwrap_or(0), text(&event["item"]["arguments"]));
+            }
+            name @ ("completed" | "incomplete" | "failed") => read_end(name, response, output),
+            _ => {}
+        }
+    }
+}
+
+/// Every item but these few is a tool at work, the caller's or a built-in one.
+fn read_item(index: Option<u64>, item: &Value, output: &mut Output) {
+    let call = match text(&item["type"]) {
+        "" | "message" | "reasoning" | "compaction" | "mcp_list_tools" => return,
+        "function_call" | "custom_tool_call" => {
+            CallDelta { has_id: !text(&item["call_id"]).is_empty(), ..CallDelta::named(text(&item["name"])) }
+        }
+        kind => CallDelta::named(item["name"].as_str().unwrap_or(kind)),
+    };
+    output.tool(CallDelta { index, ..call });
+}
+
+fn read_end(name: &str, response: &Value, output: &mut Output) {
+    let usage = &response["usage"];
+    output.usage(Usage {
+        prompt: usage["input_tokens"].as_u64(),
+        output: usage["output_tokens"].as_u64(),
+        reasoning: usage["output_tokens_details"]["reasoning_tokens"].as_u64(),
+    });
+    // The last event repeats the answer. A relay that only pretends to stream sends nothing else.
+    let parts = items(&response["output"]).iter().flat_map(|item| items(&item["content"]));
+    let whole: String =
+        parts.filter(|part| part["type"] == "output_text").filter_map(|part| part["text"].as_str()).collect();
+    output.restated(&whole);
+    if !output.has_called() {
+        for (index, item) in (0..).zip(items(&response["output"])) {
+            read_item(Some(index), item, output);
+            if item["type"] == "function_call" {
+                output.restated_arguments(index, text(&item["arguments"]));
+            }
+        }
+    }
+
+    output.error_in(response);
+    let status = if name == "completed" { response["status"].as_str().unwrap_or(name) } else { name };
+    output.finish(&response["incomplete_details"]["reason"]);
+    output.finish(&status.into());
+    output.end_marker();
+}

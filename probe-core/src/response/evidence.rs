@@ -1,0 +1,46 @@
+//! One exchange with all that is needed to judge it.
+
+use std::borrow::Cow;
+
+use super::content::replay;
+use crate::model::{Body, Connection, Exchange, Reading, Span, Time};
+
+/// An exchange, the connection that carried it, and what its body holds.
+pub struct Evidence<'a> {
+    /// Its packets, handshakes and path.
+    pub connection: &'a Connection,
+    /// One of that connection's.
+    pub exchange: &'a Exchange,
+    /// Decoded afresh if the body was kept whole.
+    pub reading: Cow<'a, Reading>,
+    /// An earlier exchange had used the connection, so its handshakes are no part of this one.
+    pub is_reused: bool,
+}
+
+impl<'a> Evidence<'a> {
+    /// Of the exchange at this index. It panics if there is none.
+    pub fn new(connection: &'a Connection, index: usize) -> Self {
+        let exchange = &connection.exchanges[index];
+        let reading = match &exchange.body {
+            Body::Whole(recording) => Cow::Owned(replay(recording, exchange)),
+            Body::Read { reading, .. } => Cow::Borrowed(&**reading),
+        };
+        Self { connection, exchange, reading, is_reused: index > 0 }
+    }
+
+    /// Of the last exchange, which is the one that a probe's record tells of.
+    pub fn of_last(connection: &'a Connection) -> Self {
+        Self::new(connection, connection.exchanges.len() - 1)
+    }
+
+    /// When the request was written or, if it never was, when the connection was begun.
+    pub fn asked_at(&self) -> Time {
+        self.exchange.request.written.unwrap_or(self.connection.started)
+    }
+
+    /// From the start of the wait for this response, connecting included, until the agent stopped reading.
+    pub fn span(&self) -> Span {
+        let start = if self.is_reused { self.asked_at() } else { self.connection.started };
+        Span { start, end: self.exchange.end.mark.read }
+    }
+}

@@ -1,0 +1,68 @@
+//! What `chat.completions.stream()` needs.
+
+use serde_json::Value;
+
+use super::breach::Breach::Field;
+use super::breach::{Breach, MOST_TRACKED, need};
+use crate::response::json::items;
+
+#[derive(Default)]
+pub struct Completion {
+    has_begun: bool,
+    choices: u64,
+    /// For each tool call so far, whether its type is `function`.
+    calls: Vec<bool>,
+    /// The delta fields so far, each with whether it began as a list. The helper merges later lists into such a one by
+    /// `index`, and drops those that meet a string.
+    fields: Vec<(String, bool)>,
+}
+
+impl Completion {
+    pub fn add(&mut self, chunk: &Value) -> Result<(), Breach> {
+        // Azure's filter results come in chunks of another kind, so the helper passes over all such.
+        if chunk["object"] != "chat.completion.chunk" {
+            return Ok(());
+        }
+        self.has_begun = true;
+        for choice in chunk["choices"].as_array().ok_or(Field("a chunk has no list of choices"))? {
+            let index = choice["index"].as_u64().filter(|index| *index <= self.choices);
+            self.choices =
+                self.choices.max(index.ok_or(Field("a choice lacks its index, or skips one"))? + 1);
+            for (name, value) in choice["delta"].as_object().ok_or(Field("a choice has no delta"))? {
+                self.add_field(name, value)?;
+            }
+            items(&choice["delta"]["tool_calls"]).iter().try_for_each(|call| self.add_call(call))?;
+        }
+        Ok(())
+    }
+
+    pub fn lacks(&self) -> Option<&'static str> {
+        (!self.has_begun).then_some("no chunk has “chat.completion.chunk” as its object")
+    }
+
+    fn add_field(&mut self, name: &str, value: &Value) -> Result<(), Breach> {
+        let (known, entries) = (self.fields.iter().find(|(known, _)| known == name), items(value));
+        let is_merged =
+            known.map_or(entries.iter().any(|entry| entry.get("index").is_some()), |(_, is_list)| *is_list);
+        let is_list = entries.iter().any(Value::is_object);
+        if known.is_none() && (is_list || value.is_string()) && self.fields.len() < MOST_FIELDS {
+            self.fields.push((name[..name.floor_char_boundary(LONGEST_NAME)].into(), is_list));
+        }
+        let is_indexed = entries.iter().all(|entry| entry["index"].is_u64());
+        need(!is_merged || is_indexed, Field("a list in a delta has entries with no index"))
+    }
+
+    fn add_call(&mut self, call: &Value) -> Result<(), Breach> {
+        let index = call["index"].as_u64().ok_or(Field("a tool call has no index"))? as usize;
+        if index == self.calls.len() && index < MOST_TRACKED {
+            self.calls.push(false);
+        }
+        let is_function = self.calls.get_mut(index).ok_or(Field("a tool call skips an index"))?;
+        *is_function |= call["type"] == "function";
+        need(!*is_function || call["function"].is_object(), Field("a tool call's delta has no function"))
+    }
+}
+
+/// Real deltas have a handful of fields.
+const MOST_FIELDS: usize = 16;
+const LONGEST_NAME: usize = 64;

@@ -1,0 +1,75 @@
+//! JSON as the official Python SDKs accept it.
+
+use serde_json::Value;
+
+use crate::pattern::pattern;
+
+pub enum Parsed {
+    Strict(Value),
+    /// It holds something that Python reads and RFC 8259 parsers refuse.
+    Loose(Value),
+    TooDeep,
+    Broken,
+}
+
+pub fn parse(text: &str) -> Parsed {
+    let error = match serde_json::from_str(text) {
+        Ok(value) => return Parsed::Strict(value),
+        Err(error) => error,
+    };
+    if error.to_string().starts_with("recursion limit") {
+        return Parsed::TooDeep;
+    }
+    let whole_characters = pattern!(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}").replace_all(text, r"\ufffd");
+    let finite = pattern!(r"([:,\[] *)(?:NaN|-?Infinity)").replace_all(&whole_characters, "${1}null");
+    serde_json::from_str(&finite).map_or(Parsed::Broken, Parsed::Loose)
+}
+
+/// The JSON objects inside other text, each with the range that it covers.
+pub fn embedded(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Value)> {
+    let mut from = 0;
+    let mut failures = 0;
+    std::iter::from_fn(move || {
+        while failures < MAX_FAILURES {
+            let start = from + text[from..].find('{')?;
+            let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+            if let Some(Ok(value)) = values.next() {
+                from = start + values.byte_offset();
+                return Some((start..from, value));
+            }
+            from = start + 1;
+            failures += 1;
+        }
+        None
+    })
+}
+
+/// Python's idea of a value that is there.
+pub fn is_truthy(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+    }
+}
+
+/// The elements of an array, and none of anything else.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string's text, and none of anything else.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+/// Arguments that came as one object, as JSON text. An empty object only stands in for deltas to come.
+pub fn whole_arguments(value: &Value) -> String {
+    value.as_object().filter(|fields| !fields.is_empty()).map_or(String::new(), |_| value.to_string())
+}
+
+/// Each failed try can scan the rest of the text, so their number is bounded.
+const MAX_FAILURES: u32 = 16;

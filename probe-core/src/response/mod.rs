@@ -1,0 +1,30 @@
+//! From the bytes of a response to what they hold: decompression, SSE, the four dialects, and what the SDKs make of them.
+//!
+//! Start at [`Decoder`]. A live probe and a stored trace are read by the same code.
+
+mod answer;
+mod calls;
+mod content;
+mod decoder;
+mod decompress;
+pub(crate) mod dialect;
+mod evidence;
+pub(crate) mod helper;
+mod json;
+mod output;
+mod places;
+mod reader;
+mod recorder;
+mod relay_error;
+mod sdk;
+mod sse;
+mod thinking;
+
+pub use self::answer::Expectation;
+pub use self::calls::CallDelta;
+pub use self::decoder::Decoder;
+pub use self::dialect::{ApiFacts, Dialect};
+pub use self::evidence::Evidence;
+pub use self::output::Output;
+pub use self::recorder::Recorder;
+pub use self::sdk::Sdk;

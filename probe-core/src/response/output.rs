@@ -1,0 +1,212 @@
+//! Collects what a dialect finds in events.
+
+use serde_json::Value;
+
+use super::calls::{CallDelta, Calls};
+use super::relay_error;
+use super::thinking::TaggedText;
+use crate::model::{Finish, FinishKind, FrameKind, Oddity, Place, Usage};
+use crate::text::is_invisible;
+
+/// Its strings are raw. Each method ignores a value that is absent or empty, or that cannot be read as what it takes.
+#[derive(Default)]
+pub struct Output {
+    pub(super) text: TaggedText,
+    pub(super) reasoning_bytes: u64,
+    pub(super) usage: Usage,
+    pub(super) model: Option<String>,
+    pub(super) finish: Option<Finish>,
+    pub(super) error: Option<(Place, String)>,
+    pub(super) ended: bool,
+    pub(super) calls: Calls,
+    pub(super) has_visible_text: bool,
+    pub(super) oddities: Vec<Oddity>,
+    /// What the current event turned out to be.
+    pub(super) kind: Option<FrameKind>,
+    lacks_text: bool,
+    pub(super) refused: bool,
+    /// The current event has a letter or digit of the visible text, or a part of a tool call.
+    pub(super) has_substance: bool,
+    /// The latest output was only white space.
+    was_blank: bool,
+}
+
+impl Output {
+    /// A piece of the answer. What stands inside tags such as `<think>` makes a reasoning frame. A number is taken as text.
+    pub fn text(&mut self, value: &Value) {
+        if let Value::Number(number) = value {
+            self.odd(Oddity::NumberAsText);
+            self.text(&number.to_string().into());
+        } else if let Some(text) = filled(value) {
+            let seen = self.text.push(text);
+            let is_visible = !seen.is_empty();
+            self.has_visible_text |= !seen.trim().is_empty();
+            self.has_substance |= seen.contains(|c: char| c.is_alphanumeric() && !is_invisible(c));
+            self.found_words(text, if is_visible { FrameKind::Text } else { FrameKind::Reasoning });
+        }
+    }
+
+    /// Text that an SDK gives apart from the answer.
+    pub fn refusal(&mut self, value: &Value) {
+        self.refused |= filled(value).is_some();
+        self.text(value);
+    }
+
+    /// A piece of reasoning from a field of its own. Only its length is kept.
+    pub fn reasoning(&mut self, value: &Value) {
+        if let Some(text) = filled(value) {
+            self.reasoning_bytes += text.len() as u64;
+            self.found_words(text, FrameKind::Reasoning);
+        }
+    }
+
+    /// Adds to the call that it belongs to. The frame is content only if the delta has a name, arguments or input.
+    pub fn tool(&mut self, delta: CallDelta) {
+        self.calls.add(delta);
+        if delta.bytes() > 0 {
+            (self.was_blank, self.has_substance) = (false, true);
+            self.found(FrameKind::Tool);
+        }
+    }
+
+    /// A call's whole arguments, as an event at its end repeats them.
+    pub fn restated_arguments(&mut self, index: u64, arguments: &str) {
+        if !arguments.is_empty() && !self.calls.has_arguments(index) {
+            self.tool(CallDelta { index: Some(index), arguments, ..CallDelta::default() });
+        }
+    }
+
+    /// Whether any tool call has begun, in this event or an earlier one.
+    pub fn has_called(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    /// The event that opens an answer.
+    pub fn opening(&mut self) {
+        if !self.text.all.is_empty() || self.has_called() {
+            self.odd(Oddity::Reopened);
+        }
+    }
+
+    /// The whole text, as a final event repeats it.
+    pub fn restated(&mut self, whole: &str) {
+        if self.text.all.is_empty() && !whole.is_empty() {
+            self.odd(Oddity::OnlyRestated);
+            self.text(&whole.into());
+        }
+        self.lacks_text = whole.trim().len() > self.text.all.trim().len();
+    }
+
+    /// The first name stays.
+    pub fn model(&mut self, value: &Value) {
+        if self.model.is_none() {
+            self.model = filled(value).map(String::from);
+        }
+    }
+
+    /// Later counts replace earlier ones. A zero is a placeholder.
+    pub fn usage(&mut self, usage: Usage) {
+        let latest = |new: Option<u64>, old: Option<u64>| new.filter(|count| *count > 0).or(old);
+        self.usage = Usage {
+            prompt: latest(usage.prompt, self.usage.prompt),
+            output: latest(usage.output, self.usage.output),
+            reasoning: latest(usage.reasoning, self.usage.reasoning),
+        };
+    }
+
+    /// Takes a finish reason. Placeholders such as `"null"` are ignored, and only a `Stop` is replaced by a later one.
+    pub fn finish(&mut self, value: &Value) {
+        let Some((reason, kind)) = filled(value).and_then(|reason| Some((reason, finish_kind(reason)?)))
+        else {
+            return;
+        };
+        if kind == FinishKind::Error {
+            self.error(Place::FinishReason, reason.into());
+        }
+        // A relay may add its own `stop` after the provider's real reason.
+        if self.finish.as_ref().is_none_or(|earlier| earlier.kind == FinishKind::Stop) {
+            self.finish = Some(Finish { kind, reason: reason.into() });
+        }
+    }
+
+    /// This event ends the stream. Later ones make no frames.
+    pub fn end_marker(&mut self) {
+        self.ended = true;
+        self.found(FrameKind::Done);
+    }
+
+    /// Looks for an error in a part of an event.
+    pub fn error_in(&mut self, value: &Value) {
+        if let Some(message) = relay_error::in_json(value) {
+            self.error(Place::Event, message);
+        }
+    }
+
+    pub(super) fn error(&mut self, place: Place, message: String) {
+        self.error.get_or_insert((place, message));
+        self.kind = Some(FrameKind::Error);
+    }
+
+    pub(super) fn odd(&mut self, oddity: Oddity) {
+        if !self.oddities.contains(&oddity) {
+            self.oddities.push(oddity);
+        }
+    }
+
+    pub(super) fn answer_bytes(&self) -> usize {
+        self.text.all.len() + self.calls.bytes
+    }
+
+    /// Whether the events themselves show that part of the answer is missing.
+    pub(super) fn is_incomplete(&self) -> bool {
+        self.lacks_text || self.calls.are_cut()
+    }
+
+    /// White space after white space is no progress: a relay could drip it to hide a stall.
+    fn found_words(&mut self, words: &str, kind: FrameKind) {
+        let is_blank = words.chars().all(|c| c.is_whitespace() || c.is_control() || is_invisible(c));
+        let is_padding = std::mem::replace(&mut self.was_blank, is_blank) && is_blank;
+        self.found(if is_padding { FrameKind::Keepalive } else { kind });
+    }
+
+    /// An event that is several things counts as the first of: error, text, other content, end marker.
+    fn found(&mut self, kind: FrameKind) {
+        let is_open = matches!(self.kind, None | Some(FrameKind::Keepalive));
+        if is_open || (kind == FrameKind::Text && self.kind != Some(FrameKind::Error)) {
+            self.kind = Some(kind);
+        }
+    }
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// One table for all dialects, because relays pass one provider's reasons through another's API.
+fn finish_kind(reason: &str) -> Option<FinishKind> {
+    let reason = reason.to_ascii_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+    Some(match reason.as_str() {
+        "null" | "none" | "finish_reason_unspecified" | "in_progress" => return None,
+        "length" | "model_length" | "max_tokens" | "max_output_tokens" => FinishKind::Length,
+        "other" | "language" | "incomplete" | "sensitive" | "spii" | "refusal" => FinishKind::Withheld,
+        _ if has(&[
+            "error",
+            "fail",
+            "abort",
+            "cancel",
+            "timeout",
+            "malformed",
+            "insufficient",
+            "missing",
+        ]) =>
+        {
+            FinishKind::Error
+        }
+        _ if has(&["interrupt", "disconnect", "unexpected", "too_many"]) => FinishKind::Error,
+        _ if has(&["filter", "safety", "recitation", "blocklist", "prohibited", "exceeded", "guardrail"]) => {
+            FinishKind::Withheld
+        }
+        _ => FinishKind::Stop,
+    })
+}

@@ -1,0 +1,165 @@
+use super::context::Context;
+use super::flow::Flow;
+use super::packet::Fate;
+use crate::model::{IpTag, Offset, Segment, Seq, Tick, Time};
+
+/// A segment that left at `sent` ms and took `delay` ms.
+#[derive(Clone, Copy)]
+struct Wire {
+    start: u32,
+    len: u32,
+    sent: f64,
+    delay: f64,
+    id: u16,
+}
+
+#[derive(Clone, Copy)]
+struct Sender {
+    first_seq: u32,
+    first_tick: u32,
+    ticks_per_ms: Option<f64>,
+    first_id: Option<u16>,
+}
+
+const LINUX: Sender = Sender { first_seq: 7, first_tick: 9, ticks_per_ms: Some(1.0), first_id: Some(5) };
+
+fn even(count: u16) -> Vec<Wire> {
+    (0..count)
+        .map(|n| Wire { start: u32::from(n) * 100, len: 100, sent: f64::from(n) * 40.0, delay: 10.0, id: n })
+        .collect()
+}
+
+fn flow(wires: &[Wire], sender: Sender) -> Flow {
+    let mut segments: Vec<(Time, Segment)> = wires
+        .iter()
+        .map(|wire| {
+            let tick = |rate: f64| Tick(sender.first_tick.wrapping_add((wire.sent * rate) as u32));
+            let segment = Segment {
+                seq: Seq(sender.first_seq.wrapping_add(wire.start)),
+                len: wire.len,
+                tsval: sender.ticks_per_ms.map(tick),
+                ip: IpTag::Id(sender.first_id.map_or(0, |first| first.wrapping_add(wire.id))),
+                packets: 1,
+            };
+            (Time(0).plus_ms(wire.sent + wire.delay), segment)
+        })
+        .collect();
+    segments.sort_by_key(|(at, _)| *at);
+    let first_seq = Seq(sender.first_seq);
+    Flow::new(
+        segments,
+        Context { origin: Time(0), first_seq, rtt_ms: 20.0, keepalive: true, one_way_from: Offset(0) },
+    )
+}
+
+fn fate(flow: &Flow, end: u64) -> Fate {
+    flow.packets[flow.carriers(Offset(end - 1)..Offset(end)).unwrap().last].fate
+}
+
+#[test]
+fn readiness_matches_a_byte_by_byte_model_under_splitting_reordering_duplication_and_wrap() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        let wires: Vec<Wire> = (0..rng.u16(1..60))
+            .map(|id| {
+                let (start, sent) = (rng.u32(..300).saturating_sub(20), f64::from(id));
+                Wire { start, len: rng.u32(..60), sent, delay: f64::from(rng.u32(..50)), id }
+            })
+            .collect();
+        let sender =
+            Sender { first_seq: u32::MAX - rng.u32(..400), first_tick: u32::MAX - rng.u32(..60), ..LINUX };
+        let flow = flow(&wires, sender);
+
+        let mut ready = Some(0.0_f64);
+        for byte in 0..400 {
+            let copies = wires.iter().filter(|wire| (wire.start..wire.start + wire.len).contains(&byte));
+            let first = copies.map(|wire| wire.sent + wire.delay).reduce(f64::min);
+            ready = ready.zip(first).map(|(earlier, first)| earlier.max(first));
+            assert_eq!(flow.ready(Offset(u64::from(byte) + 1)), ready, "byte {byte}");
+        }
+    }
+}
+
+#[test]
+fn the_clock_is_found_at_any_rate_across_its_wrap() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for rate in [0.1, 0.25, 0.3, 1.0, 1.005, 8.0, 1000.0] {
+        let mut wires = even(80);
+        wires.iter_mut().for_each(|wire| wire.delay += rng.f64() * 30.0);
+        let sender =
+            Sender { ticks_per_ms: Some(rate), first_tick: u32::MAX - (rate * 900.0) as u32, ..LINUX };
+        let tick_ms = flow(&wires, sender).tick_ms.unwrap();
+        assert!((tick_ms * rate - 1.0).abs() < 0.004, "{rate} per ms gave a tick of {tick_ms} ms");
+    }
+}
+
+#[test]
+fn absent_frozen_or_random_stamps_give_no_clock() {
+    assert_eq!(flow(&even(50), Sender { ticks_per_ms: None, ..LINUX }).tick_ms, None);
+    assert_eq!(flow(&even(50), Sender { ticks_per_ms: Some(0.0), ..LINUX }).tick_ms, None);
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut wires = even(50);
+    for wire in &mut wires {
+        let stamp = rng.f64() * 2e9;
+        (wire.sent, wire.delay) = (stamp, wire.sent - stamp);
+    }
+    assert_eq!(flow(&wires, LINUX).tick_ms, None);
+}
+
+#[test]
+fn an_overtaken_segment_is_not_a_loss() {
+    let mut wires = even(20);
+    wires[5].delay = 100.0;
+    for sender in [LINUX, Sender { first_id: None, ..LINUX }] {
+        assert_eq!(flow(&wires, sender).losses, 0);
+    }
+}
+
+#[test]
+fn a_hole_that_a_later_copy_fills_is_a_loss_across_the_wrap_of_ids() {
+    let mut wires = even(20);
+    wires[7..].iter_mut().for_each(|wire| wire.id += 1);
+    wires[5] = Wire { sent: 265.0, id: 7, ..wires[5] };
+    for first_id in [Some(65_530), None] {
+        let flow = flow(&wires, Sender { first_id, ..LINUX });
+        assert_eq!((flow.losses, flow.ids_count), (1, first_id.is_some()));
+        assert!(matches!(fate(&flow, 600), Fate::Resent { .. }));
+        assert_eq!(flow.ready(Offset(700)), Some(275.0));
+    }
+}
+
+#[test]
+fn a_needless_second_copy_is_not_a_loss() {
+    let mut wires = even(20);
+    wires[7..].iter_mut().for_each(|wire| wire.id += 1);
+    wires.push(Wire { sent: 265.0, id: 7, ..wires[5] });
+    wires[5].delay = 200.0;
+    let flow = flow(&wires, LINUX);
+    assert_eq!((flow.losses, fate(&flow, 600)), (0, Fate::First));
+}
+
+#[test]
+fn a_late_last_segment_is_judged_by_its_id_or_left_unproven() {
+    let mut wires = even(20);
+    wires[19].sent += 230.0;
+    assert_eq!(fate(&flow(&wires, LINUX), 2000), Fate::First);
+    wires[19].id += 1;
+    assert!(matches!(fate(&flow(&wires, LINUX), 2000), Fate::Resent { .. }));
+    assert_eq!(fate(&flow(&wires, Sender { first_id: None, ..LINUX }), 2000), Fate::Unproven);
+}
+
+#[test]
+fn a_counter_that_other_flows_share_is_not_trusted() {
+    let mut wires = even(40);
+    for from in [8, 20, 31] {
+        wires[from..].iter_mut().for_each(|wire| wire.id += 3);
+    }
+    assert!(!flow(&wires, LINUX).ids_count);
+}
+
+#[test]
+fn an_ack_from_beyond_what_we_hold_shows_undelivered_bytes() {
+    let mut wires = even(10);
+    wires.push(Wire { start: 1500, len: 0, sent: 1400.0, delay: 10.0, id: 18 });
+    assert_eq!(flow(&wires, LINUX).undelivered(), 500);
+}

@@ -1,0 +1,119 @@
+//! A run of segments within one response, judged by the same analysis as a probe's frames.
+
+use super::arrival::Arrival;
+use super::findings::Findings;
+use super::frames::{CONTROL_BYTES, measure, opening, runs};
+use crate::model::{Offset, STALL_MS, Segment, Seq};
+use crate::tcp::{Context, Flow, MIN_RECOVERY_MS};
+
+#[derive(Clone, Default)]
+pub struct SegmentWindow {
+    arrivals: Vec<Arrival>,
+    /// The first arrival was judged already. It stays so that the gap after it can be.
+    has_carry: bool,
+    /// The furthest that the peer has acknowledged.
+    ack: Option<Seq>,
+    last: Option<Arrival>,
+    /// Where the bytes that have arrived end, holes aside.
+    highest: Option<Seq>,
+    /// The response is past its opening.
+    is_flowing: bool,
+    /// Segments with data before these.
+    counted: usize,
+}
+
+impl SegmentWindow {
+    /// Whether the time before this arrival was the client's own: it has sent a request, so that another response
+    /// follows, or it had stopped reading and left the peer no room to send. Or else it holds bytes that we never saw,
+    /// because the kernel skips a program that interrupts itself.
+    pub fn is_broken_by(&self, arrival: Arrival) -> bool {
+        let Some((ack, last)) = self.ack.zip(self.last) else { return false };
+        let control = if arrival.at.ms_since(last.at) > STALL_MS { 0 } else { CONTROL_BYTES };
+        let room = last.window_end.distance_from(last.segment.seq) - i64::from(last.segment.len);
+        let is_ahead = self.highest.is_some_and(|highest| arrival.expected.distance_from(highest) > 0);
+        arrival.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES || is_ahead
+    }
+
+    /// What comes next is not the continuation of what came before.
+    pub fn forget(&mut self) {
+        (self.arrivals, self.has_carry, self.highest, self.is_flowing) = (Vec::new(), false, None, false);
+    }
+
+    #[cfg(test)]
+    pub fn held(&self) -> usize {
+        self.arrivals.len()
+    }
+
+    /// Segments behind a hole can be judged only once it is filled.
+    pub fn has_news(&self) -> bool {
+        let has_hole = self.last.is_some_and(|last| last.segment.seq.distance_from(last.expected) > 0);
+        self.arrivals.len() > usize::from(self.has_carry) && !has_hole
+    }
+
+    /// A cut in the middle of a recovery would hide its cause, so one waits for calm, up to a point.
+    pub fn is_full(&self) -> bool {
+        let is_calm = |pair: &[Arrival]| {
+            pair[1].segment.seq == pair[1].expected && pair[1].at.ms_since(pair[0].at) < MIN_RECOVERY_MS
+        };
+        match self.arrivals.len() {
+            ..USUAL_SEGMENTS => false,
+            count @ ..MOST_SEGMENTS => self.arrivals[count - CALM_SEGMENTS..].windows(2).all(is_calm),
+            _ => true,
+        }
+    }
+
+    pub fn push(&mut self, arrival: Arrival) {
+        let further =
+            |old: Option<Seq>, new: Seq| old.filter(|old| new.distance_from(*old) < 0).or(Some(new));
+        let end = Seq(arrival.segment.seq.0.wrapping_add(arrival.segment.len));
+        self.ack = further(self.ack, arrival.ack);
+        self.highest = further(further(self.highest, arrival.expected), end);
+        self.last = Some(arrival);
+        self.arrivals.push(arrival);
+    }
+
+    /// Judges what has come, and lets go of it.
+    pub fn judge(&mut self, rtt_ms: f64) -> Findings {
+        let arrivals = std::mem::take(&mut self.arrivals);
+        let Some(first) = arrivals.first() else { return Findings::default() };
+        let context = Context {
+            origin: first.at,
+            first_seq: first.expected,
+            rtt_ms,
+            keepalive: false,
+            one_way_from: Offset(1),
+        };
+        let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
+
+        let runs = runs(&flow);
+        let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
+        self.counted = counted + runs.len();
+
+        let opening = if self.is_flowing { Some(0) } else { opening(&runs, flow.ack_wait_ms()) };
+        self.is_flowing = opening.is_some();
+        let opening = opening.unwrap_or(runs.len());
+
+        self.arrivals.extend(self.carry(&arrivals, &flow));
+        self.has_carry = !self.arrivals.is_empty();
+        self.highest.take_if(|_| !self.has_carry);
+        let mut findings = measure(&runs[opening..], counted + opening, &flow);
+        findings.tcp.inbound_losses = Some(flow.losses);
+        findings
+    }
+
+    /// One arrival that stands for all that were judged: the time of the last with content, and the place of the very last.
+    fn carry(&self, arrivals: &[Arrival], flow: &Flow) -> Option<Arrival> {
+        let content = arrivals.iter().rfind(|arrival| i64::from(arrival.segment.len) > CONTROL_BYTES)?;
+        let seq = Seq(self.highest?.0.wrapping_sub(content.segment.len));
+        let last = flow.packets.last()?;
+        let segment = Segment { seq, ip: last.ip, packets: last.count() as u16, ..content.segment };
+        let is_whole = content.segment.seq == content.expected && flow.undelivered() == 0;
+        (self.is_flowing && is_whole).then_some(Arrival { segment, expected: seq, ..*content })
+    }
+}
+
+/// A sender may hold data back from a window smaller than a few segments.
+const LEAST_ROOM_BYTES: i64 = 4096;
+const USUAL_SEGMENTS: usize = 512;
+const MOST_SEGMENTS: usize = 4096;
+const CALM_SEGMENTS: usize = 16;

@@ -1,0 +1,62 @@
+//! Assertions on a finding's JSON, which mean the same as those of the live tests.
+
+use serde_json::Value;
+
+/// JSON whose fields are reached by dotted paths.
+pub struct Record(pub Value);
+
+impl std::ops::Index<&str> for Record {
+    type Output = Value;
+
+    #[track_caller]
+    fn index(&self, path: &str) -> &Value {
+        let found = self.0.pointer(&format!("/{}", path.replace('.', "/")));
+        found.unwrap_or_else(|| panic!("no {path} in {}", self.0))
+    }
+}
+
+impl Record {
+    #[track_caller]
+    pub fn is(&self, path: &str, expected: impl Into<Value>) -> &Self {
+        assert_eq!(self[path], expected.into(), "{path} of {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn null(&self, paths: &[&str]) -> &Self {
+        paths.iter().fold(self, |record, path| record.is(path, Value::Null))
+    }
+
+    #[track_caller]
+    pub fn ended(&self, outcome: &str, blame: &str) -> &Self {
+        self.is("outcome", outcome).is("blame", blame)
+    }
+
+    #[track_caller]
+    pub fn completed(&self) -> &Self {
+        self.is("outcome", "completed").null(&["blame"])
+    }
+
+    #[track_caller]
+    pub fn number(&self, path: &str) -> f64 {
+        self[path].as_f64().unwrap_or_else(|| panic!("{path} is no number in {}", self.0))
+    }
+
+    #[track_caller]
+    pub fn within(&self, path: &str, range: std::ops::Range<f64>) -> &Self {
+        assert!(range.contains(&self.number(path)), "{path} is outside {range:?} in {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn has(&self, path: &str, text: &str) -> &Self {
+        assert!(self[path].to_string().contains(text), "no “{text}” in {path} of {}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn count(&self, path: &str, expected: usize) -> &Self {
+        assert_eq!(self[path].as_array().map(Vec::len), Some(expected), "{path} of {}", self.0);
+        self
+    }
+}
