@@ -21,7 +21,7 @@ fn stored(rig: &Rig, args: &[&str]) -> [String; 3] {
 #[test]
 fn explain_shows_the_line_at_which_it_went_wrong_as_text_and_without_the_key() {
     let rig = Rig::new(quick(), junk);
-    let [text, page, export] = stored(&rig, &[]);
+    let [text, page, export] = stored(&rig, &["--body", r#"{"reasoning_effort": "low", "seed": 7}"#]);
     let line = text.lines().find(|line| line.contains("  >  data:")).expect(&text);
     assert!(line.contains("<script>alert(1)</script>") && line.ends_with(&"*".repeat(KEY.len())), "{line}");
     assert!(page.contains("data: &lt;script&gt;alert(1)") && !page.contains("<script>alert"));
@@ -35,7 +35,9 @@ fn explain_shows_the_line_at_which_it_went_wrong_as_text_and_without_the_key() {
 
 #[test]
 fn no_bytes_are_kept_of_a_healthy_probe_or_of_the_answer_to_another_prompt() {
-    let own_prompts = [["--prompt", "Hello"], ["--expect", "."], ["--body", r#"{"messages": []}"#]];
+    let system = r#"{"system": "You assist Jo."}"#;
+    let own_prompts =
+        [["--body", system], ["--prompt", "Hello"], ["--expect", "."], ["--body", r#"{"messages": []}"#]];
     let bad = own_prompts.iter().map(|args| (junk as fn(&Answer) -> Script, &args[..]));
     for (script, args) in bad.chain([(at_once as _, &[][..])]) {
         let [text, _, export] = stored(&Rig::new(quick(), script), args);

@@ -159,7 +159,7 @@ fn a_released_database_is_read_whole_and_takes_records_from_agents_of_both_versi
 }
 
 #[test]
-fn an_agent_that_may_not_change_the_table_ships_to_it_as_it_is() {
+fn an_agent_that_may_not_change_the_table_ships_to_it_as_it_is_and_tries_again() {
     let rig = with_history();
     let expected = told_locally(&rig);
     let postgres = Postgres::create(&rig, &rig.lab.server);
@@ -176,4 +176,12 @@ fn an_agent_that_may_not_change_the_table_ships_to_it_as_it_is() {
             .iter()
             .any(|line| line["message"] == "probe_records keeps its old columns for now")
     );
+
+    postgres.execute("ALTER TABLE probe_records OWNER TO shipper");
+    postgres.execute(
+        "DO $$ BEGIN FOR wait IN 1..400 LOOP
+           EXIT WHEN EXISTS (SELECT FROM pg_attribute WHERE attname = 'first_token_ms'); PERFORM pg_sleep(0.2);
+         END LOOP; END $$",
+    );
+    postgres.execute("SELECT first_token_ms FROM probe_records");
 }

@@ -4,6 +4,8 @@ pub mod agent;
 pub mod browser;
 pub mod capture;
 pub mod postgres;
+#[path = "../../probe-core/tests/scenarios/record.rs"]
+mod record;
 pub mod servers;
 pub mod watch;
 
@@ -15,8 +17,9 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use probe_lab::{Answer, Conditions, Lab, Request, Script, Server, Setup};
-use serde_json::Value;
 use tempfile::TempDir;
+
+pub use self::record::Record;
 
 pub const AGENT: &str = env!("CARGO_BIN_EXE_probe-agent");
 pub const KEY: &str = "sk-test-4fJq9ZxLr27VbN0cTuWe81";
@@ -216,64 +219,7 @@ pub fn memory_mb(status_file: &str, field: &str) -> Option<f64> {
     Some(kb / 1024.0)
 }
 
-/// JSON whose fields are reached by dotted paths.
-pub struct Record(pub Value);
-
-impl std::ops::Index<&str> for Record {
-    type Output = Value;
-
-    #[track_caller]
-    fn index(&self, path: &str) -> &Value {
-        let found = self.0.pointer(&format!("/{}", path.replace('.', "/")));
-        found.unwrap_or_else(|| panic!("no {path} in {}", self.0))
-    }
-}
-
 impl Record {
-    #[track_caller]
-    pub fn is(&self, path: &str, expected: impl Into<Value>) -> &Self {
-        assert_eq!(self[path], expected.into(), "{path} of {}", self.0);
-        self
-    }
-
-    #[track_caller]
-    pub fn null(&self, paths: &[&str]) -> &Self {
-        paths.iter().fold(self, |record, path| record.is(path, Value::Null))
-    }
-
-    #[track_caller]
-    pub fn ended(&self, outcome: &str, blame: &str) -> &Self {
-        self.is("outcome", outcome).is("blame", blame)
-    }
-
-    #[track_caller]
-    pub fn completed(&self) -> &Self {
-        self.is("outcome", "completed").null(&["blame"])
-    }
-
-    #[track_caller]
-    pub fn number(&self, path: &str) -> f64 {
-        self[path].as_f64().unwrap_or_else(|| panic!("{path} is no number in {}", self.0))
-    }
-
-    #[track_caller]
-    pub fn within(&self, path: &str, range: std::ops::Range<f64>) -> &Self {
-        assert!(range.contains(&self.number(path)), "{path} is outside {range:?} in {}", self.0);
-        self
-    }
-
-    #[track_caller]
-    pub fn has(&self, path: &str, text: &str) -> &Self {
-        assert!(self[path].to_string().contains(text), "no “{text}” in {path} of {}", self.0);
-        self
-    }
-
-    #[track_caller]
-    pub fn count(&self, path: &str, expected: usize) -> &Self {
-        assert_eq!(self[path].as_array().map(Vec::len), Some(expected), "{path} of {}", self.0);
-        self
-    }
-
     /// When each text frame arrived.
     pub fn arrivals(&self) -> Vec<f64> {
         let frames = self["frames"].as_array().unwrap().iter().filter(|frame| frame["kind"] == "text");

@@ -128,8 +128,9 @@ impl Prober {
         loop {
             let (target, confidential) = (&*self.target, self.target.secrets.current());
             let question = target.prompt.question(&self.refusals.borrow());
-            // The answer to any other prompt may hold the user's text.
-            let keeps_body = self.keeps_bodies && matches!(question.expectation, Expectation::Count(_));
+            // Only the count can be graded again from the bytes alone.
+            let is_count = matches!(question.expectation, Expectation::Count(_));
+            let keeps_body = self.keeps_bodies && is_count && target.prompt.is_all_ours();
             let attempt = Try::new(target, &question, &confidential, self.proven.get(), keeps_body);
             let (connection, recorder) = attempt.run(self.kernel.as_ref(), deadline, observer).await;
             let evidence = Evidence::of_last(&connection);

@@ -49,7 +49,7 @@ pub struct Options {
     pub prompt_file: Option<PathBuf>,
     /// A regular expression to find in the answer, or in a tool call's name or arguments
     #[arg(long, value_name = "REGEX", help_heading = "Request")]
-    #[serde(deserialize_with = "parsed")]
+    #[serde(deserialize_with = "pattern")]
     pub expect: Option<Regex>,
     /// The most tokens to ask for, reasoning included [default: 2048]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Request")]
@@ -169,6 +169,11 @@ fn api_parser() -> impl TypedValueParser<Value = Api> {
 fn api<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Api>, D::Error> {
     let names: Vec<&str> = Api::VARIANTS.iter().map(Into::into).collect();
     parsed(input).map_err(|_| D::Error::custom(format!("expected one of {}", names.join(", "))))
+}
+
+/// A bare number would not be read as it was typed.
+fn pattern<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Regex>, D::Error> {
+    String::deserialize(input)?.parse().map(Some).map_err(D::Error::custom)
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Resolve>, D::Error> {

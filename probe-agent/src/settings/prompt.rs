@@ -75,6 +75,11 @@ impl Prompt {
         self.body("", refusals).1.len()
     }
 
+    /// Whether the request holds no words of the user's, which the model could repeat in a way that no scrubber finds.
+    pub fn is_all_ours(&self) -> bool {
+        self.text.is_none() && self.extra_body.as_ref().is_none_or(holds_only_settings)
+    }
+
     pub fn bytes(&self) -> u64 {
         self.text.as_ref().map_or_else(|| Count::from_random(0).prompt().len(), String::len) as u64
     }
@@ -98,3 +103,21 @@ impl Prompt {
         (body, adaptations)
     }
 }
+
+/// Numbers, flags, and short names such as `low` or `json_object`.
+fn holds_only_settings(value: &Value) -> bool {
+    let is_name = |text: &str| {
+        text.len() <= LONGEST_NAME
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte))
+    };
+    match value {
+        Value::String(text) => is_name(text),
+        Value::Array(items) => items.iter().all(holds_only_settings),
+        Value::Object(fields) => {
+            fields.iter().all(|(name, value)| is_name(name) && holds_only_settings(value))
+        }
+        _ => true,
+    }
+}
+
+const LONGEST_NAME: usize = 32;

@@ -1,6 +1,6 @@
 //! A response's own bytes, and the place in them at which it went wrong.
 
-use crate::model::{Body, Finding, Outcome};
+use crate::model::{Body, Finding, Outcome, counted};
 use crate::response::Evidence;
 use crate::text::printable;
 
@@ -20,8 +20,8 @@ pub struct BodyLine {
     pub offset: u64,
     /// With nothing in it that a terminal would act on. Bytes that are not UTF-8 read as `\xff`.
     pub text: String,
-    /// How many bytes before it were not kept.
-    pub omitted_before: u64,
+    /// It stands for bytes that were not kept, and its text is ours.
+    pub is_omission: bool,
 }
 
 impl KeptResponse {
@@ -30,21 +30,23 @@ impl KeptResponse {
         let omitted = recording.omitted.clone().unwrap_or_default();
         let (start, end) = recording.bytes.split_at_checked(omitted.start as usize)?;
         let mut lines = lines_of(start, 0);
-        let before_omission = lines.len();
-        lines.extend(lines_of(end, omitted.end));
-        if let Some(line) = lines.get_mut(before_omission) {
-            line.omitted_before = omitted.end.saturating_sub(omitted.start);
-        }
+        let omission = (!omitted.is_empty()).then(|| {
+            let text = format!("({} not kept)", counted(omitted.end - omitted.start, "byte"));
+            BodyLine { offset: omitted.start, text, is_omission: true }
+        });
+        lines.extend(omission.into_iter().chain(lines_of(end, omitted.end)));
 
         // A frame is known by the read that completed it.
         let worst_stall = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
         let stalled = worst_stall.filter(|_| finding.outcome == Outcome::Completed);
         let before_stall = stalled.and_then(|stall| evidence.reading.frames.get(stall.after_frame));
-        let read =
-            before_stall.and_then(|frame| recording.reads.iter().find(|(_, mark)| *mark == frame.mark));
-        let is_sound = finding.outcome == Outcome::Completed;
-        let focus_end =
-            read.map(|(end, _)| *end).or(evidence.reading.focus.filter(|_| !is_sound)).unwrap_or(0);
+        let focus_end = match before_stall {
+            Some(frame) => {
+                let read = recording.reads.iter().find(|(_, mark)| *mark == frame.mark);
+                read.map_or(omitted.end, |(end, _)| *end)
+            }
+            None => evidence.reading.focus.filter(|_| finding.outcome != Outcome::Completed).unwrap_or(0),
+        };
         let focus = lines.partition_point(|line| line.offset < focus_end).saturating_sub(1);
         let is_decoded_afresh = matches!(evidence.exchange.body, Body::Whole(_));
         (!lines.is_empty()).then_some(Self { lines, focus, is_decoded_afresh })
@@ -63,7 +65,7 @@ fn lines_of(bytes: &[u8], mut offset: u64) -> Vec<BodyLine> {
         let text = line
             .utf8_chunks()
             .map(|chunk| printable(chunk.valid()) + &chunk.invalid().escape_ascii().to_string());
-        (!line.is_empty()).then(|| BodyLine { offset: start, text: text.collect(), omitted_before: 0 })
+        (!line.is_empty()).then(|| BodyLine { offset: start, text: text.collect(), is_omission: false })
     });
     lines.collect()
 }

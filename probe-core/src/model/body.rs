@@ -31,7 +31,8 @@ pub struct Recording {
     pub bytes: Vec<u8>,
     /// The part of the whole body that is missing between the two.
     pub omitted: Option<std::ops::Range<u64>>,
-    /// For each read, the offset in the whole body at which it ended. The last of very many are missing.
+    /// For each read, the offset in the whole body at which it ended. Those in the omitted part are missing, as are the last
+    /// of very many.
     pub reads: Vec<(u64, Mark)>,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::mark::Mark;
-use super::record::FrameKind;
+use super::names::FrameKind;
 
 /// What a body held. Its strings are scrubbed. A trace keeps this only where it cannot keep the body itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

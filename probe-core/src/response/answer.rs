@@ -52,7 +52,7 @@ impl Count {
     }
 
     fn last(self) -> u32 {
-        self.first + LENGTH - 1
+        self.first.saturating_add(LENGTH - 1)
     }
 
     fn grade(self, text: &str) -> Grade {

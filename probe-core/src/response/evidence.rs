@@ -33,6 +33,11 @@ impl<'a> Evidence<'a> {
         Self::new(connection, connection.exchanges.len() - 1)
     }
 
+    /// What ends a stream in this API, such as `[DONE]`, if anything does.
+    pub(crate) fn own_end_marker(&self) -> Option<&'static str> {
+        self.exchange.request.api.dialect().facts().end_marker
+    }
+
     /// When the request was written or, if it never was, when the connection was begun.
     pub fn asked_at(&self) -> Time {
         self.exchange.request.written.unwrap_or(self.connection.started)

@@ -24,29 +24,41 @@ impl Recorder {
         let (first, rest) = bytes.split_at(bytes.len().min(KEPT_START - self.start.len()));
         self.start.extend(first);
         self.latest.extend(rest);
-        if self.latest.len() > 2 * KEPT_END {
-            self.latest.drain(..self.latest.len() - KEPT_END);
-        }
         self.len += bytes.len() as u64;
+        if self.latest.len() > 2 * KEPT_END {
+            self.forget_the_middle();
+        }
         self.reads.pop_if(|(_, last)| *last == mark);
         if self.reads.len() < MOST_READS {
             self.reads.push((self.len, mark));
         }
     }
 
+    fn forget_the_middle(&mut self) {
+        self.latest.drain(..self.latest.len().saturating_sub(KEPT_END));
+        let latest_start = self.len - self.latest.len() as u64;
+        self.reads.retain(|(end, _)| *end <= KEPT_START as u64 || *end > latest_start);
+    }
+
     /// Puts the body into its exchange, with every secret overwritten.
     ///
-    /// It takes the place of the reading only if decoding it gives just that again. If a secret is spread over several
-    /// events, so that no overwriting finds it, nothing is kept.
-    pub fn keep_in(self, exchange: &mut Exchange, scrubber: &Scrubber) {
-        let end = &self.latest[self.latest.len().saturating_sub(KEPT_END)..];
-        let omitted =
-            Some(self.start.len() as u64..self.len - end.len() as u64).filter(|range| !range.is_empty());
-        let mut bytes = [&self.start, end].concat();
-        let is_verbatim = !scrubber.overwrite(&mut bytes) && omitted.is_none();
+    /// It takes the place of the reading only if decoding it gives just that again. No overwriting finds a secret that is
+    /// spread over several events, or in bytes that are not text. So in the first case nothing is kept, and in the second
+    /// only what came before those bytes.
+    pub fn keep_in(mut self, exchange: &mut Exchange, scrubber: &Scrubber) {
+        self.forget_the_middle();
+        let mut omitted = self.start.len() as u64..self.len - self.latest.len() as u64;
+        let mut bytes = [self.start, self.latest].concat();
+        let has_secret = scrubber.overwrite(&mut bytes);
         if bytes.is_empty() || spells_a_secret(&bytes, scrubber) {
             return;
         }
+        if let Some(at) = start_of_binary(&bytes) {
+            bytes.truncate(if omitted.is_empty() { at } else { at.min(KEPT_START) });
+            omitted = bytes.len() as u64..self.len;
+        }
+        let (is_verbatim, omitted) =
+            (!has_secret && omitted.is_empty(), Some(omitted).filter(|range| !range.is_empty()));
         let recording = Recording { bytes, omitted, reads: self.reads };
         let again = is_verbatim.then(|| replay(&recording, exchange));
         match &mut exchange.body {
@@ -54,6 +66,20 @@ impl Recorder {
             body => *body = Body::Whole(recording),
         }
     }
+}
+
+/// The first byte that is not UTF-8 text, if there are too many for a few broken characters. That is how UTF-16 looks, and
+/// compression whose header a proxy dropped.
+fn start_of_binary(body: &[u8]) -> Option<usize> {
+    let mut offset = 0;
+    let mut unreadable = body.utf8_chunks().flat_map(|chunk| {
+        let (start, text) = (offset, chunk.valid().as_bytes());
+        offset += text.len() + chunk.invalid().len();
+        let controls =
+            (start..).zip(text).filter(|(_, byte)| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        controls.map(|(at, _)| at).chain(start + text.len()..offset)
+    });
+    unreadable.next().filter(|_| unreadable.nth(MOST_UNREADABLE - 1).is_some())
 }
 
 /// Whether the strings of one field, put together over all events as a client would, hold a secret.
@@ -80,5 +106,7 @@ fn join_strings(name: &str, value: &Value, fields: &mut HashMap<String, Vec<u8>>
 /// A stream seldom goes wrong in its middle and then runs on for long.
 const KEPT_START: usize = 64 << 10;
 const KEPT_END: usize = 192 << 10;
-/// As many as the kept bytes hold of the smallest real events.
-const MOST_READS: usize = 4096;
+/// Without TLS each line is a read, and this is one for every 14 bytes that are held at most.
+const MOST_READS: usize = 32_768;
+/// Too few to hold a secret, and more than the two cuts around an omission can break.
+const MOST_UNREADABLE: usize = 7;

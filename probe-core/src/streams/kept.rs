@@ -6,15 +6,15 @@ use crate::explain::{Explanation, KeptResponse};
 const KEY: &str = "sk-live-0123456789abcdef";
 
 /// The connection as it comes back from a history.
-fn kept(asked: &Asked, pieces: &[(f64, String)]) -> Connection {
+fn kept(asked: &Asked, pieces: &[(f64, impl AsRef<[u8]>)]) -> Connection {
     let mut scrubber = Scrubber::default();
     scrubber.add(KEY);
-    let mut connection = asked.timed(pieces);
+    let mut connection = asked.timed(&[]);
     let exchange = &mut connection.exchanges[0];
     let mut decoder = Decoder::new(asked.api, exchange.head.as_ref().unwrap(), &scrubber).recording();
-    pieces.iter().for_each(|(ms, piece)| decoder.feed(piece.as_bytes(), mark(*ms), drop).unwrap());
+    pieces.iter().for_each(|(ms, piece)| decoder.feed(piece.as_ref(), mark(*ms), drop).unwrap());
     let (reading, recorder) = decoder.finish(&asked.expectation);
-    exchange.body = reading.into();
+    (exchange.body, exchange.end.mark) = (reading.into(), mark(pieces.last().unwrap().0));
     recorder.unwrap().keep_in(exchange, &scrubber);
     let stored = serde_json::to_string(&[connection]).unwrap();
     assert!(!stored.contains(KEY));
@@ -97,7 +97,51 @@ fn of_a_long_body_only_the_start_and_the_end_are_kept() {
     assert_eq!(judge(&connection), judge(&asked.timed(&pieces)));
 
     let response = shown(connection);
-    let omitted: u64 = response.lines.iter().map(|line| line.omitted_before).sum();
-    assert_eq!((omitted, response.is_decoded_afresh), (body.len() as u64 - (256 << 10), false));
+    let omission = response.lines.iter().find(|line| line.is_omission).unwrap();
+    assert_eq!(omission.text, format!("({} bytes not kept)", body.len() - (256 << 10)));
+    assert!(!response.is_decoded_afresh);
     assert_eq!(response.lines.last().unwrap().offset, body.rfind("data: [DONE]").unwrap() as u64);
+}
+
+#[test]
+fn in_a_long_stream_the_mark_is_at_the_stall_or_on_the_part_that_was_not_kept() {
+    let asked = asked(Api::OpenaiChat);
+    let frame =
+        |text: &str| format!("data: {{\"choices\": [{{\"delta\": {{\"content\": \"{text}\"}}}}]}}\n\n");
+    let closing = asked.answer(numbers(200..240));
+    for (before, after, is_whole, marked) in
+        [(3000, 10, true, "last"), (9000, 10, false, "last"), (3000, 9000, false, "not kept")]
+    {
+        let first = frame("a ").repeat(before) + &frame("last");
+        let second = frame(" b").repeat(after) + &closing.frames.concat() + &closing.closing();
+        // Without TLS, each line is a read of its own.
+        let lines = |from: f64, text: &str| {
+            (0..)
+                .zip(text.split_inclusive('\n'))
+                .map(|(n, line)| (from + f64::from(n) / 100.0, line.to_owned()))
+                .collect::<Vec<_>>()
+        };
+        let response = shown(kept(&asked, &[lines(100.0, &first), lines(5000.0, &second)].concat()));
+        assert!(
+            response.lines[response.focus].text.contains(marked),
+            "{}",
+            response.lines[response.focus].text
+        );
+        assert_eq!(response.is_decoded_afresh, is_whole);
+    }
+}
+
+#[test]
+fn bytes_that_are_not_text_could_hide_a_secret_and_are_left_out() {
+    let echo = format!("Authorization: Bearer {KEY}");
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    std::io::Write::write_all(&mut gzip, echo.repeat(3).as_bytes()).unwrap();
+    let utf16 = [0xff, 0xfe].into_iter().chain(echo.encode_utf16().flat_map(u16::to_le_bytes)).collect();
+    for binary in [gzip.finish().unwrap(), utf16] {
+        let connection = kept(&asked(Api::OpenaiChat), &[(100.0, [b": ping\n", &binary[..]].concat())]);
+        assert_eq!(connection.exchanges[0].body.recording().unwrap().bytes, b": ping\n");
+        assert_eq!(shown(connection).lines[1].text, format!("({} bytes not kept)", binary.len()));
+    }
+    let broken_character = kept(&asked(Api::OpenaiChat), &[(100.0, b"data: \"\xe4\xb8\"\n\n")]);
+    assert_eq!(shown(broken_character).lines[0].text, r#"data: "\xe4\xb8""#);
 }

@@ -122,15 +122,7 @@ impl<'a> Verdict<'a> {
             quirks.push("the first address did not answer in time, so another was used".into());
         }
         let &Self::Completed { by_our_cap } = self else { return quirks };
-        if let Some(marker) = evidence
-            .exchange
-            .request
-            .api
-            .dialect()
-            .facts()
-            .end_marker
-            .filter(|_| reading.end_marker.is_none())
-        {
+        if let Some(marker) = evidence.own_end_marker().filter(|_| reading.end_marker.is_none()) {
             quirks.push(format!("no {marker} after the answer"));
         }
         let content_type =

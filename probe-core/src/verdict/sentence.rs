@@ -68,7 +68,7 @@ impl Verdict<'_> {
                 )
             }
             Self::Interrupted(cut) => {
-                let marker = evidence.exchange.request.api.dialect().facts().end_marker.unwrap_or("proper end");
+                let marker = evidence.own_end_marker().unwrap_or("proper end");
                 format!("{} {so_far}, with no {marker}.{}", interruption(*cut), other_dialect(evidence))
             }
             Self::Stalled(heard) => format!("No output came for {silence} {so_far}. {}.", meanwhile(*heard)),
@@ -192,14 +192,8 @@ fn describe(document: &Document) -> String {
 }
 
 fn ending(evidence: &Evidence) -> String {
-    let own_marker = evidence
-        .exchange
-        .request
-        .api
-        .dialect()
-        .facts()
-        .end_marker
-        .filter(|_| !evidence.reading.oddities.contains(&Oddity::ForeignDone));
+    let own_marker =
+        evidence.own_end_marker().filter(|_| !evidence.reading.oddities.contains(&Oddity::ForeignDone));
     let marker = evidence.reading.end_marker.map(|_| own_marker.unwrap_or("[DONE]"));
     match (&evidence.reading.finish, marker) {
         (Some(finish), Some(marker)) => format!("finish reason “{}” and {marker}", finish.reason),

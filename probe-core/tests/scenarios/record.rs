@@ -1,4 +1,4 @@
-//! Assertions on a finding's JSON, which mean the same as those of the live tests.
+//! Assertions on a record's JSON. The live tests use them too.
 
 use serde_json::Value;
 

@@ -137,8 +137,10 @@ fn response(response: &KeptResponse) -> Markup {
     let lines = |range: std::ops::Range<usize>| {
         html! {
             table.body { tbody { @for (index, line) in range.clone().zip(&response.lines[range]) {
-                @if line.omitted_before > 0 { tr { td.number { "⋮" } td.soft { (line.omitted_before) " bytes were not kept" } } }
-                tr.focus[index == response.focus] { td.number.soft { (line.offset) } td { code { (line.text) } } }
+                tr.focus[index == response.focus] {
+                    td.number.soft { (line.offset) }
+                    td { @if line.is_omission { i.soft { (line.text) } } @else { code { (line.text) } } }
+                }
             } } }
         }
     };

@@ -54,14 +54,16 @@ pub fn about(record: &Record) -> Vec<String> {
 }
 
 fn response(response: &KeptResponse) -> String {
-    let (shown, mut rows) = (response.around_focus(), Vec::new());
-    for (index, line) in response.lines.iter().enumerate().take(shown.end).skip(shown.start) {
-        if line.omitted_before > 0 || (index == shown.start && index > 0) {
-            rows.push(vec![DIM.on("⋮")]);
-        }
+    let shown = response.around_focus();
+    let mut rows = Vec::from_iter((shown.start > 0).then(|| vec![DIM.on("⋮")]));
+    for (index, line) in shown.clone().zip(&response.lines[shown.clone()]) {
         let kept = line.text.floor_char_boundary(LONGEST_LINE);
         let text = format!("{}{}", &line.text[..kept], if kept < line.text.len() { "…" } else { "" });
-        let (sign, paint) = if index == response.focus { (">", BOLD) } else { ("", PLAIN) };
+        let (sign, paint) = if index == response.focus {
+            (">", BOLD)
+        } else {
+            ("", if line.is_omission { DIM } else { PLAIN })
+        };
         rows.push(vec![line.offset.to_string(), sign.into(), paint.on(text)]);
     }
     rows.extend((shown.end < response.lines.len()).then(|| vec![DIM.on("⋮")]));
@@ -72,7 +74,9 @@ fn response(response: &KeptResponse) -> String {
 pub fn response_note(response: &KeptResponse) -> &'static str {
     match response.is_decoded_afresh {
         true => "As it came, but decompressed. The verdict above comes from decoding these bytes again.",
-        false => "Decompressed, with any secret overwritten by * and the middle of a long body left out.",
+        false => {
+            "Decompressed, with any secret overwritten by * and any part that is not text, or the middle of a long body, left out."
+        }
     }
 }
 

@@ -49,8 +49,11 @@ impl Layers {
 /// Each value is read alone first, so that an error can name its line.
 fn checked(value: Value) -> Result<Json> {
     let json = value.json()?;
-    Options::deserialize(json!({value.key: json}))?;
-    Ok(json)
+    match Options::deserialize(json!({value.key: json})) {
+        // Serde's own error would quote the value. All but the text options have errors of their own.
+        Err(error) if error.to_string().starts_with("invalid type") => value.text().map(Json::from),
+        checked => Ok(checked.map(|_| json)?),
+    }
 }
 
 /// Whether the table sets one of some keys that exclude each other.

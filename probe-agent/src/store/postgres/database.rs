@@ -69,18 +69,17 @@ impl Database {
         {
             tracing::warn!(error = format!("{error:#}"), "probe_records stays a plain table");
         }
-        let identity = self.identity()?;
-        // An agent that may only insert goes on without them.
-        if !self.has_facts {
-            match self.wait(self.client.batch_execute(ADD_FACTS)) {
-                Ok(()) => self.has_facts = true,
-                Err(error) => tracing::warn!(
-                    error = format!("{error:#}"),
-                    "probe_records keeps its old columns for now"
-                ),
-            }
+        self.identity()
+    }
+
+    /// Adds the scorer's columns to a table that lacks them. Records can be shipped whether or not this works.
+    pub fn add_facts(&mut self) -> Result<()> {
+        // Another agent may have added them meanwhile.
+        if !self.has_facts && !self.wait(self.client.query_one(HAS_FACTS, &[]))?.try_get::<_, bool>(0)? {
+            self.wait(self.client.batch_execute(ADD_FACTS))?;
         }
-        Ok(identity)
+        self.has_facts = true;
+        Ok(())
     }
 
     pub fn identity(&mut self) -> Result<String> {

@@ -47,7 +47,7 @@ pub fn storable(text: &str) -> String {
 /// What to select for [`facts`]. The first is the record's JSON, and only where the others cannot stand for it.
 pub fn facts_columns() -> String {
     let names =
-        columns::NAMES.join(", ").replace(STARTED_MS, "floor(extract(epoch FROM started_at) * 1000)::bigint");
+        columns::NAMES.join(", ").replace(STARTED_MS, "round(extract(epoch FROM started_at) * 1000)::bigint");
     format!("CASE WHEN tries IS NULL THEN record::text END, {names}")
 }
 

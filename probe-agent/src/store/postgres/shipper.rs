@@ -56,9 +56,16 @@ fn ship(
     let mut shipped = known.unwrap_or(Shipped { database: identity, seq: 0, id: None });
     shipped.id = shipped.id.or(store.id_at(shipped.seq)?);
     store.set_shipped(&shipped)?;
-    let mut checked: Option<Instant> = None;
+    let (mut checked, mut upgraded): (Option<Instant>, Option<Instant>) = (None, None);
     loop {
         ensure!(!store.is_gone(), "the local history was replaced");
+        // A long query can hold the table for a while, and a role may only be allowed to insert.
+        if upgraded.is_none_or(|at| at.elapsed() >= UPGRADE_EVERY) {
+            if let (Err(error), None) = (database.add_facts(), upgraded) {
+                tracing::warn!(error = format!("{error:#}"), "probe_records keeps its old columns for now");
+            }
+            upgraded = Some(Instant::now());
+        }
         let parcels = store.outbox(shipped.seq)?;
         if parcels.is_empty() && checked.is_some_and(|at| at.elapsed() < CHECK_EVERY) {
             std::thread::sleep(POLL);
@@ -81,6 +88,7 @@ fn ship(
 
 /// With nothing to ship, how often the database is asked whether it still has what it was sent.
 const CHECK_EVERY: Duration = Duration::from_secs(10);
+const UPGRADE_EVERY: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// About every five minutes of an outage.
