@@ -173,8 +173,10 @@ impl<'a> Try<'a> {
         driver.progress.enter(Phase::FirstByte, asked);
         let (request, preamble) =
             ((self.confidential.headers.clone(), self.question.body.clone()), Arc::new(Preamble::default()));
+        // Boxed, so that its 12 kB are not held for as long as the stream runs.
         let begun =
-            Response::begin(driver, stream, http2, &self.target.route, request, preamble.clone()).await;
+            Box::pin(Response::begin(driver, stream, http2, &self.target.route, request, preamble.clone()))
+                .await;
         exchange.request.written = Some(driver.wire.take_writes().first().map_or(asked, |(at, _)| *at));
         let (parts, mut response) = begun.inspect_err(|_| exchange.before_head = preamble.so_far())?;
         let head = exchange.head.insert(head(parts, driver.wire.mark(), scrubber));
