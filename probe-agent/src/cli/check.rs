@@ -101,10 +101,10 @@ pub fn run(args: Args) -> Result<bool> {
                 (false, _) => text::probe::line(record, summary.probes()),
             };
             let (mut record, traces) = probe.into_stored();
+            record.last.frames.take_if(|_| !args.frames);
             if let Some(writer) = &writer {
                 writer.submit(Task::Add(Entry::new(record.clone(), Some(traces)).into()));
             }
-            record.last.frames.take_if(|_| !args.frames);
             if args.json {
                 std::io::stdout().write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
             } else {

@@ -11,7 +11,7 @@ use probe_core::model::{
     Request, Time, is_protocol_value,
 };
 use probe_core::probing::{Phase, Progress};
-use probe_core::response::{Decoder, Expectation, Recorder};
+use probe_core::response::{Decoder, Recorder};
 use probe_core::text::Scrubber;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -50,7 +50,7 @@ impl<'a> Try<'a> {
         let request = Request {
             api: target.prompt.api,
             token_cap: question.token_cap,
-            count: if let Expectation::Count(count) = question.expectation { Some(count) } else { None },
+            count: question.expectation.count(),
             proven,
             guessed_path: target
                 .guessed_path

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use probe_core::model::{Attempt, Connection, Finding, Outcome, Record, SCHEMA, Time, Traffic, round_ms};
 use probe_core::probing::{is_retryable, retry_wait};
-use probe_core::response::{Evidence, Expectation, Recorder};
+use probe_core::response::{Evidence, Recorder};
 use probe_core::score::Facts;
 use probe_core::verdict::judge;
 
@@ -129,7 +129,7 @@ impl Prober {
             let (target, confidential) = (&*self.target, self.target.secrets.current());
             let question = target.prompt.question(&self.refusals.borrow());
             // Only the count can be graded again from the bytes alone.
-            let is_count = matches!(question.expectation, Expectation::Count(_));
+            let is_count = question.expectation.count().is_some();
             let keeps_body = self.keeps_bodies && is_count && target.prompt.is_all_ours();
             let attempt = Try::new(target, &question, &confidential, self.proven.get(), keeps_body);
             let (connection, recorder) = attempt.run(self.kernel.as_ref(), deadline, observer).await;

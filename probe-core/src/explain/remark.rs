@@ -1,11 +1,11 @@
 //! A bad probe in a few words, for a list.
 
-use crate::model::{Record, human_ms};
+use crate::model::{Record, Stall, human_ms};
 use crate::score::Facts;
 
 /// What made a probe bad, beyond the outcome of its first try. Empty if nothing did.
 pub fn remark(record: &Record) -> String {
-    let worst = record.last.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let worst = Stall::longest(&record.last.stalls);
     match (record.attempts.len(), worst, record.last.timing_ms.first_token) {
         (tries @ 2.., ..) => format!("{} on try {tries}", record.last.outcome),
         (_, Some(stall), _) => format!("{} stall ({})", human_ms(stall.duration_ms), stall.cause),

@@ -1,6 +1,6 @@
 //! A response's own bytes, and the place in them at which it went wrong.
 
-use crate::model::{Body, Finding, Outcome, counted};
+use crate::model::{Body, Finding, Outcome, Stall, counted};
 use crate::response::Evidence;
 use crate::text::printable;
 
@@ -37,7 +37,7 @@ impl KeptResponse {
         lines.extend(omission.into_iter().chain(lines_of(end, omitted.end)));
 
         // A frame is known by the read that completed it.
-        let worst_stall = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+        let worst_stall = Stall::longest(&finding.stalls);
         let stalled = worst_stall.filter(|_| finding.outcome == Outcome::Completed);
         let before_stall = stalled.and_then(|stall| evidence.reading.frames.get(stall.after_frame));
         let focus_end = match before_stall {

@@ -295,6 +295,13 @@ pub struct Stall {
     pub cause: Cause,
 }
 
+impl Stall {
+    /// The last of them, if several are as long.
+    pub fn longest(stalls: &[Self]) -> Option<&Self> {
+        stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms))
+    }
+}
+
 /// What befell a connection. The RTT, retransmits and losses are `None` without kernel timing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

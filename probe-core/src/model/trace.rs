@@ -63,38 +63,28 @@ struct Setup {
 
 impl Format1 {
     fn upgrade(self) -> Connection {
-        let Self {
-            setup,
-            started,
-            dns,
-            connect,
-            peer,
-            fell_back,
-            tls,
-            request_written,
-            head,
-            reply,
-            end,
-            close,
-            path,
-            kernel,
-        } = self;
-        let Setup { api, token_cap, keepalive, proxied, proven } = setup;
-        let request = Request { api, token_cap, proven, written: request_written, ..Request::default() };
-        let exchanges = vec![Exchange { request, head, body: reply.into(), end, ..Exchange::default() }];
+        let Setup { api, token_cap, keepalive, proxied, proven } = self.setup;
+        let request = Request { api, token_cap, proven, written: self.request_written, ..Request::default() };
+        let exchange = Exchange {
+            request,
+            head: self.head,
+            body: self.reply.into(),
+            end: self.end,
+            ..Exchange::default()
+        };
         Connection {
             keepalive,
             proxied,
-            started,
-            dns,
-            connect,
-            peer,
-            fell_back,
-            tls,
-            exchanges,
-            close,
-            path,
-            kernel,
+            started: self.started,
+            dns: self.dns,
+            connect: self.connect,
+            peer: self.peer,
+            fell_back: self.fell_back,
+            tls: self.tls,
+            exchanges: vec![exchange],
+            close: self.close,
+            path: self.path,
+            kernel: self.kernel,
             host: Host::default(),
         }
     }

@@ -17,6 +17,11 @@ pub enum Expectation {
 }
 
 impl Expectation {
+    /// Set for our own prompt. It is the only expectation that a trace keeps.
+    pub fn count(&self) -> Option<Count> {
+        if let Self::Count(count) = self { Some(*count) } else { None }
+    }
+
     /// `text` is the whole visible answer, with any reasoning taken out.
     pub fn grade(&self, text: &str) -> Grade {
         match self {

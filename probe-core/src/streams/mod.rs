@@ -139,7 +139,7 @@ impl Asked {
     }
 
     fn unanswered(&self, how: Ending, ms: f64) -> Connection {
-        let count = if let Expectation::Count(count) = self.expectation { Some(count) } else { None };
+        let count = self.expectation.count();
         let request = Request {
             api: self.api,
             token_cap: Some(self.cap),

@@ -4,7 +4,8 @@ use super::blame::{OwnTrouble, is_challenge};
 use super::cap::Shortfall;
 use super::ending::{Silence, Verdict};
 use crate::model::{
-    Cause, Cut, Document, Failure, FailureKind, Finding, FrameKind, Grade, Head, Oddity, counted, human_ms,
+    Cause, Cut, Document, Failure, FailureKind, Finding, FrameKind, Grade, Head, Oddity, Stall, counted,
+    human_ms,
 };
 use crate::response::Evidence;
 
@@ -93,7 +94,7 @@ fn completed(evidence: &Evidence, finding: &Finding, by_our_cap: bool) -> String
         _ => "The whole expected answer came",
     };
     let frames = counted(evidence.reading.content().count(), "frame");
-    let worst = finding.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let worst = Stall::longest(&finding.stalls);
     let flow = match (worst, finding.jitter_ms.total, finding.jitter_source) {
         (Some(stall), ..) => {
             let duration = human_ms(stall.duration_ms);

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use probe_core::model::{Cause, TcpEnd, human_ms};
+use probe_core::model::{Cause, Stall, TcpEnd, human_ms};
 
 use super::style::{self, BAD, DIM};
 use crate::render::figures::time;
@@ -51,7 +51,7 @@ impl Table {
 fn connection(line: &Line) -> String {
     let (summary, tcp) = (&line.summary, &line.summary.tcp);
     let count = |count: Option<u64>| count.map_or("–".into(), |count| count.to_string());
-    let longest = summary.stalls.iter().max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let longest = Stall::longest(&summary.stalls);
     let stalls = longest.map(|stall| {
         format!("{}× ≤{} {}", summary.stall_count, human_ms(stall.duration_ms), style::cause(stall.cause))
     });

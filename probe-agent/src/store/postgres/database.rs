@@ -75,7 +75,7 @@ impl Database {
     /// Adds the scorer's columns to a table that lacks them. Records can be shipped whether or not this works.
     pub fn add_facts(&mut self) -> Result<()> {
         // Another agent may have added them meanwhile.
-        if !self.has_facts && !self.wait(self.client.query_one(HAS_FACTS, &[]))?.try_get::<_, bool>(0)? {
+        if !self.has_facts && !self.table_has_facts()? {
             self.wait(self.client.batch_execute(ADD_FACTS))?;
         }
         self.has_facts = true;
@@ -91,7 +91,7 @@ impl Database {
             version <= VERSION,
             "a newer probe-agent made this database (schema {version}; this one reads up to {VERSION})"
         );
-        self.has_facts = self.wait(self.client.query_one(HAS_FACTS, &[]))?.try_get(0)?;
+        self.has_facts = self.table_has_facts()?;
         Ok(row.try_get(1)?)
     }
 
@@ -107,6 +107,10 @@ impl Database {
         let facts: Vec<String> = parcels.iter().map(rows::facts_json).collect();
         let values: [&(dyn ToSql + Sync); 6] = [&last.map(storable), &times, &bad, &records, &traces, &facts];
         Ok(self.wait(self.client.query_one(&rows::insert(self.has_facts), &values))?.try_get(0)?)
+    }
+
+    fn table_has_facts(&self) -> Result<bool> {
+        Ok(self.wait(self.client.query_one(HAS_FACTS, &[]))?.try_get(0)?)
     }
 
     fn rows(
