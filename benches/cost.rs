@@ -24,7 +24,7 @@ impl Loopback {
         let relay = rig
             .lab
             .client
-            .run(|| Relay::start(([127, 0, 0, 1], 0).into(), server, &rig.lab.pki, None, script))
+            .run(|| Relay::start(([127, 0, 0, 1], 0).into(), server, &rig.lab.pki, Vec::new(), script))
             .unwrap();
         Self { rig, url: format!("https://{}", relay.address), _relay: relay }
     }

@@ -77,7 +77,7 @@ fn the_fleet_names_each_kind_of_incident_in_the_report_and_in_the_rules() {
         };
         rig.lab
             .server
-            .run(|| Relay::start(([0; 4], port).into(), Server::default(), &rig.lab.pki, None, script))
+            .run(|| Relay::start(([0; 4], port).into(), Server::default(), &rig.lab.pki, Vec::new(), script))
             .unwrap()
     });
     let operations = Namespace::new().unwrap();

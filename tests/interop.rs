@@ -2,7 +2,7 @@
 
 use probe_lab::{Answer, Server, Setup, ms};
 
-use crate::support::servers::Daemon;
+use crate::support::servers::{Daemon, FRONT_PORT, front_url, nginx_at};
 use crate::support::{AGENT, KEY, Record, Rig};
 
 fn variable(name: &str) -> String {
@@ -58,7 +58,7 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
 
 #[test]
 #[ignore = "run by cargo xtask interop"]
-fn ollama_streams_a_real_model_on_three_apis() {
+fn ollama_streams_a_real_model_on_three_apis_and_is_buffered_only_behind_nginx() {
     let rig = Rig::new(Setup::default(), crate::support::at_once);
     let ollama = |host: &str| {
         let mut command = rig.command(variable("OLLAMA"));
@@ -82,4 +82,16 @@ fn ollama_streams_a_real_model_on_three_apis() {
             record.completed().is("tokens.counted_by", "usage").is("parse_success", true);
         }
     }
+
+    let story = ["--prompt", "Tell a long story about a lighthouse.", "--max-tokens", "200"];
+    let _nginx = nginx_at(&rig, FRONT_PORT, ([127, 0, 0, 1], 11434).into(), "", "");
+    probe(&rig, 11434, "smol", "openai-chat", &story)
+        .completed()
+        .is("buffered", false)
+        .is("first_token_source", "server");
+    let mut check = rig.command(AGENT);
+    check.args(["check", &front_url(&rig), "--json", "--model", "smol", "--no-key", "--ca-file", "ca.pem"]);
+    let proxied = rig.run(check.args(story)).record();
+    println!("through nginx: {} {}", proxied["explanation"], proxied["first_token_split_ms"]);
+    proxied.completed().is("buffered", true);
 }

@@ -8,6 +8,7 @@ mod durability;
 mod endings;
 mod explain;
 mod field_cases;
+mod first_token;
 mod fleet;
 mod fleet_rules;
 mod history;

@@ -23,7 +23,8 @@ fn collector(rig: &Rig, answer: Script) -> (Relay, mpsc::Receiver<bytes::Bytes>)
         let _ = bodies.send(request.bytes.clone());
         answer.clone()
     };
-    let start = || Relay::start(([127, 0, 0, 1], 4318).into(), Server::default(), &rig.lab.pki, None, script);
+    let start =
+        || Relay::start(([127, 0, 0, 1], 4318).into(), Server::default(), &rig.lab.pki, Vec::new(), script);
     (rig.lab.client.run(start).unwrap(), received)
 }
 

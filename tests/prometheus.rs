@@ -54,6 +54,7 @@ fn injected_faults_move_the_right_series_and_every_dashboard_query_returns_data(
     moves("relay_stalls_total{cause='generation'} > 0", &["pausing"]);
     moves("relay_buffered_streams_total > 2", &["buffering"]);
     moves("target_part:relay_jitter_seconds:mean30m{part='buffer'} > 0.012", &["buffering"]);
+    moves("target_part:relay_first_token_part_seconds:mean30m{part='buffer'} > 0.03", &["buffering"]);
     moves("increase(relay_recoveries_total[1m]) > 0", &["flaky"]);
     moves("relay_burst_probes_total > 0", &[names[6]]);
     moves("relay_success_wilson_lower_bound == 0", &["closed", "forged", "reset"]);

@@ -115,10 +115,11 @@ over_both_versions! {
         rig.probe(&[]).completed().within("tcp.retransmits", 1.0..4.0).is("tcp.syn_retransmits", 0).is("tcp.inbound_losses", 0);
     }
 
-    fn a_peer_without_timestamps_gets_unknown_and_no_guess(setup) {
+    fn without_timestamps_only_pings_tell_an_uneven_path_from_an_uneven_model(setup) {
         for scenario in [scenario::UNEVEN_PATH, scenario::UNEVEN_MODEL] {
             let record = play(scenario, Setup { no_timestamps: true, ..setup });
-            record.is("jitter_source", "unknown").within("jitter_ms.total", 8.0..25.0);
+            let source = scenario.jitter_source.filter(|_| setup.server.http2).unwrap_or("unknown");
+            record.is("jitter_source", source).within("jitter_ms.total", 8.0..25.0);
             record.null(&["jitter_ms.network", "jitter_ms.buffer", "jitter_ms.generation"]);
         }
     }

@@ -137,7 +137,7 @@ fn an_address_that_fails_falls_back_to_the_next() {
 fn a_name_is_looked_up_and_the_system_roots_are_trusted() {
     let rig = Rig::new(quick(), at_once);
     let local = || {
-        Relay::start(([127, 0, 0, 1], 443).into(), Server::default(), &rig.lab.pki, None, |r| {
+        Relay::start(([127, 0, 0, 1], 443).into(), Server::default(), &rig.lab.pki, Vec::new(), |r| {
             at_once(&Answer::to(r))
         })
     };
@@ -161,7 +161,7 @@ fn certificates_are_checked() {
 
     let serve = |pki: Pki| {
         let relay = || {
-            Relay::start(([127, 0, 0, 1], 0).into(), Server::default(), &pki, None, |r| {
+            Relay::start(([127, 0, 0, 1], 0).into(), Server::default(), &pki, Vec::new(), |r| {
                 at_once(&Answer::to(r))
             })
         };

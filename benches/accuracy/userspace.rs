@@ -2,7 +2,26 @@
 
 use probe_core::stats::{deviation, median, percentile, sorted};
 
+use super::tally::{Case, percent};
+use crate::{Goal, figure};
+
 const FEATURES: usize = 9;
+
+/// `probed` are the agent's verdicts on jitter.
+pub fn report(probed: &[Case], streams: usize) {
+    let reads = |case: &Case| case.trial.content().map(|frame| frame.read_ms).collect();
+    let guesses = classify(&probed.iter().map(|case| (reads(case), case.truth.label)).collect::<Vec<_>>());
+    let cases: Vec<Case> = probed.iter().zip(guesses).map(|(case, found)| Case { found, ..*case }).collect();
+    let clear = || cases.iter().filter(|case| case.is_clear());
+    let right = percent(clear().filter(|case| case.is_right()).count(), clear().count());
+    figure("from userspace times alone: right, of all clear cases", right, "%", Goal::None);
+    figure(
+        "  and wrong, of all streams",
+        percent(cases.iter().filter(|case| case.is_wrong()).count(), streams),
+        "%",
+        Goal::None,
+    );
+}
 
 /// The shapes by which causes differ: a buffer bunches frames regularly, a delayed frame is followed by a short gap,
 /// and a pause is followed by no backlog.
@@ -32,21 +51,26 @@ fn features(reads: &[f64]) -> [f64; FEATURES] {
 }
 
 /// Each stream's label by the vote of its nearest other streams, with whichever number of neighbours scores best.
-pub fn classify(streams: &[(&[f64], &'static str)]) -> Vec<&'static str> {
+fn classify(streams: &[(Vec<f64>, &'static str)]) -> Vec<&'static str> {
     let points: Vec<[f64; FEATURES]> = streams.iter().map(|(reads, _)| features(reads)).collect();
     let scales: [f64; FEATURES] =
         std::array::from_fn(|axis| deviation(points.iter().map(|point| point[axis])).unwrap_or(1.0));
     let distance = |a: usize, b: usize| {
         (0..FEATURES).map(|axis| ((points[a][axis] - points[b][axis]) / scales[axis]).abs()).sum::<f64>()
     };
+    let by_distance = |this: usize| {
+        let others = (0..streams.len()).filter(|&other| other != this && streams[other].1 != "none");
+        let mut others: Vec<(f64, &str)> =
+            others.map(|other| (distance(this, other), streams[other].1)).collect();
+        others.sort_by(|a, b| a.0.total_cmp(&b.0));
+        others.into_iter().map(|(_, label)| label).collect::<Vec<_>>()
+    };
+    let nearest: Vec<Vec<&str>> = (0..streams.len()).map(by_distance).collect();
     let vote = |this: usize, neighbours: usize| {
         if deviation(streams[this].0.windows(2).map(|pair| pair[1] - pair[0])) < Some(5.0) {
             return "none";
         }
-        let mut others: Vec<usize> =
-            (0..streams.len()).filter(|&other| other != this && streams[other].1 != "none").collect();
-        others.sort_by(|&a, &b| distance(this, a).total_cmp(&distance(this, b)));
-        let labels: Vec<&str> = others.iter().take(neighbours).map(|&other| streams[other].1).collect();
+        let labels = &nearest[this][..neighbours.min(nearest[this].len())];
         labels
             .iter()
             .rev()

@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use probe_lab::link::{FAR, ipv4, ipv6};
 use serde_json::Value;
 
-use super::{LABELS, Trial, percent};
+use super::JITTER_LABELS;
+use super::tally::{Case, percent, print_matrix};
 use crate::support::watch::Watch;
 use crate::support::{AGENT, Rig, at_once, quick};
 use crate::{Goal, figure};
@@ -23,30 +24,28 @@ pub fn beside<T>(work: impl FnOnce() -> T) -> (T, HashMap<u64, Value>) {
     (result, lines.map(|line| (line["pid"].as_u64().unwrap(), line.0)).collect())
 }
 
-pub fn report(trials: &[Trial]) {
-    let found = |trial: &Trial| {
-        LABELS.into_iter().find(|label| trial.watched["jitter_source"] == *label).unwrap_or("unknown")
-    };
-    println!(
-        "\nwatch, on the same streams\n{:<11}{}",
-        "truth",
-        LABELS.map(|label| format!("{label:>11}")).concat()
-    );
-    for truth in &LABELS[..4] {
-        println!("{truth:<11}{}", super::row(trials, truth, |n| found(&trials[n])));
-    }
-    let clear = || trials.iter().filter(|trial| trial.is_clear && !trial.scenario.setup.no_timestamps);
-    let right = clear().filter(|trial| found(trial) == trial.truth).count();
-    let name = format!("right, of {} with one clear cause and TCP timestamps", clear().count());
-    figure(&name, percent(right, clear().count()), "%", Goal::None);
+/// `probed` are the probe's own verdicts on jitter.
+pub fn report(probed: &[Case], streams: usize) {
+    let watched = probed.iter().map(|case| {
+        let found = JITTER_LABELS.into_iter().find(|label| case.trial.watched["jitter_source"] == *label);
+        Case { found: found.unwrap_or("unknown"), ..*case }
+    });
+    let cases: Vec<Case> = watched.collect();
+    print_matrix("watch", &JITTER_LABELS, &cases);
+    let clear = || cases.iter().filter(|case| case.is_clear() && case.has_timestamps());
+    let name = format!("right, of {} clear cases with TCP timestamps", clear().count());
+    figure(&name, percent(clear().filter(|case| case.is_right()).count(), clear().count()), "%", Goal::None);
 
-    let wrong: Vec<&Trial> =
-        trials.iter().filter(|trial| ![trial.truth, "unknown"].contains(&found(trial))).collect();
-    let name = format!("confidently wrong, of all {}", trials.len());
-    figure(&name, percent(wrong.len(), trials.len()), "%", Goal::None);
-    let blamed = wrong.iter().filter(|trial| found(trial) != "none").count();
-    figure("  by naming a cause, rather than `none`", percent(blamed, trials.len()), "%", Goal::None);
-    for trial in wrong.iter().filter(|_| crate::option("misses").is_some()) {
-        println!("{}; watch found {} {}", trial.describe(), found(trial), trial.watched["jitter_ms"]);
+    let wrong: Vec<&Case> = cases.iter().filter(|case| case.is_wrong()).collect();
+    figure(
+        &format!("confidently wrong, of all {streams} streams"),
+        percent(wrong.len(), streams),
+        "%",
+        Goal::None,
+    );
+    let blamed = wrong.iter().filter(|case| case.found != "none").count();
+    figure("  by naming a cause, rather than `none`", percent(blamed, streams), "%", Goal::None);
+    for case in wrong.iter().filter(|_| crate::option("misses").is_some()) {
+        println!("watch: {} found {}; {}", case.truth.label, case.found, case.trial.describe());
     }
 }

@@ -37,6 +37,12 @@ groups:
         expr: histogram_quantile(0.5, sum by (instance, target, le) (rate(relay_first_token_seconds_bucket[30m]))) >= 0
       - record: target:relay_first_token_seconds:p95_30m
         expr: histogram_quantile(0.95, sum by (instance, target, le) (rate(relay_first_token_seconds_bucket[30m]))) >= 0
+      - record: target_part:relay_first_token_part_seconds:mean30m
+        expr: |
+          sum by (instance, target, part) (rate(relay_first_token_part_seconds_sum[30m]))
+          / (sum by (instance, target, part) (rate(relay_first_token_part_seconds_count[30m])) > 0)
+      - record: target_part:relay_first_token_part_seconds:p95_30m
+        expr: histogram_quantile(0.95, sum by (instance, target, part, le) (rate(relay_first_token_part_seconds_bucket[30m]))) >= 0
       - record: target_part:relay_jitter_seconds:mean30m
         expr: |
           sum by (instance, target, part) (rate(relay_jitter_seconds_sum[30m]))

@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let stored = serde_json::to_string(&[connection]).unwrap();
         assert!(!stored.contains(KEY) && !serde_json::to_string(&finding).unwrap().contains(KEY));
         let record = serde_json::from_str(RECORD).unwrap();
-        let explanation = Explanation::new(record, &parse_traces(&stored).unwrap(), None).unwrap();
+        let explanation = Explanation::new(record, &parse_traces(&stored).unwrap(), &[], None).unwrap();
         assert_eq!(
             (explanation.finding.outcome, explanation.finding.blame),
             (finding.outcome, finding.blame)

@@ -13,7 +13,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let load = |offset: u32| {
         Some(*header.get(offset as usize..).and_then(<[u8]>::first_chunk).expect("inside the header"))
     };
-    if let Some(tsval) = options::tsval(header.len() as u32, load) {
+    options::has_dsack(header.len() as u32, 0, load);
+    if let Some(tsval) =
+        options::timestamps_at(header.len() as u32, load).and_then(load).map(u32::from_be_bytes)
+    {
         let [a, b, c, d] = tsval.to_be_bytes();
         assert!(header[20..].windows(6).any(|option| option == [8, 10, a, b, c, d]));
     }

@@ -26,12 +26,18 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             id = id.wrapping_add_signed(1 + i16::from(skip as i8));
             let seq = next.wrapping_add_signed(i32::from(jump as i8).wrapping_mul(scale));
             let ip = if flags & 2 == 0 { IpTag::Id(id) } else { IpTag::FlowLabel(skip.into()) };
-            let segment =
-                Segment { seq: Seq(seq), len, tsval: (flags & 4 == 0).then_some(Tick(tick)), ip, packets: 1 };
+            let segment = Segment {
+                seq: Seq(seq),
+                len,
+                tsval: (flags & 4 == 0).then_some(Tick(tick)),
+                ip,
+                ack: Seq(ack),
+                ..Segment::default()
+            };
             let window_end = Seq(next.wrapping_add(if other == 4 { 0 } else { 1 << 20 }));
             connection.on_tick(at);
             connection.on_event(at, Some(20.0));
-            connection.on_segment(Arrival { at, segment, ack: Seq(ack), expected: Seq(next), window_end });
+            connection.on_segment(Arrival { at, segment, expected: Seq(next), window_end });
             bytes += u64::from(len);
             if seq == next || other == 5 {
                 next = seq.wrapping_add(len);

@@ -91,6 +91,8 @@ pub struct Offsets {
     pub skb_end: u32,
     pub skb_network_header: u32,
     pub shinfo_packets: u32,
+    pub shinfo_packet_len: u32,
+    pub padding: u32,
 }
 
 /// What the kernel keeps for each connection to the peer, and sends with each of its events.
@@ -123,8 +125,7 @@ pub mod owner {
 pub struct WatchEvent {
     pub event: Event,
     pub connection: Connection,
-    /// Of a segment: how much of our side's data it acknowledges, and the sequence number that we expected.
-    pub ack: u32,
+    /// Of a segment: the sequence number that we expected.
     pub expected: u32,
     /// The sequence number at which our receive window ends.
     pub window_end: u32,
@@ -133,6 +134,7 @@ pub struct WatchEvent {
     pub min_rtt_us: u32,
     /// The socket's pending error number.
     pub error: u32,
+    pub padding: u32,
 }
 
 /// The verifier walks each program once for each watch, which slows the start.

@@ -25,6 +25,8 @@ pub enum Step {
     /// Counts from when the previous wait was due to end, so that lateness does not add up.
     Wait(Duration),
     Inject(Fault),
+    /// Into the link between the edge and the origin.
+    InjectBehindEdge(Fault),
     /// Sends until the client leaves.
     Forever {
         bytes: Bytes,

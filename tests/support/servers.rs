@@ -1,6 +1,6 @@
 //! Real programs, started inside the lab.
 
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::{Child, Command};
 
 use probe_lab::Namespace;
@@ -60,6 +60,10 @@ pub fn front_url(rig: &Rig) -> String {
 
 /// `listen` follows the port, and `directives` go in the proxying location.
 pub fn nginx(rig: &Rig, listen: &str, directives: &str) -> Daemon {
+    nginx_at(rig, FRONT_PORT, (Ipv4Addr::LOCALHOST, probe_lab::PORT).into(), listen, directives)
+}
+
+pub fn nginx_at(rig: &Rig, port: u16, upstream: SocketAddr, listen: &str, directives: &str) -> Daemon {
     rig.write("cert.pem", &rig.lab.pki.certificate);
     rig.write("key.pem", &rig.lab.pki.key);
     let temp_paths =
@@ -67,14 +71,18 @@ pub fn nginx(rig: &Rig, listen: &str, directives: &str) -> Daemon {
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
          http {{ access_log off; {}
-           server {{ listen {FRONT_PORT} ssl {listen}; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-             location / {{ proxy_pass http://127.0.0.1:{}; {directives} }} }} }}",
+           server {{ listen [::]:{port} ipv6only=off ssl {listen}; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+             location / {{ proxy_pass http://{upstream}; {directives} }} }} }}",
         temp_paths.concat(),
-        probe_lab::PORT,
     );
-    let mut command = rig.command("nginx");
-    command.args(["-e", "stderr", "-p"]).arg(rig.dir.path()).arg("-c").arg(rig.write("nginx.conf", config));
-    Daemon::listening(rig, &rig.lab.server, "nginx", FRONT_PORT, &mut command)
+    // Like the lab's own threads, it must keep time on a busy host.
+    let mut command = rig.command("chrt");
+    command
+        .args(["--fifo", "1", "nginx", "-e", "stderr", "-p"])
+        .arg(rig.dir.path())
+        .arg("-c")
+        .arg(rig.write("nginx.conf", config));
+    Daemon::listening(rig, &rig.lab.server, "nginx", port, &mut command)
 }
 
 pub fn haproxy(rig: &Rig, options: &str) -> Daemon {

@@ -19,7 +19,7 @@ fn other_peers_and_other_namespaces_produce_no_event() {
         rig.lab
             .server
             .run(|| {
-                Relay::start(([0; 4], port).into(), Server::default(), &rig.lab.pki, None, |r| {
+                Relay::start(([0; 4], port).into(), Server::default(), &rig.lab.pki, Vec::new(), |r| {
                     at_once(&Answer::to(r))
                 })
             })
@@ -29,7 +29,7 @@ fn other_peers_and_other_namespaces_produce_no_event() {
     let _second_address = Link::new(&rig.lab.client, &rig.lab.server, 1, quick().link).unwrap();
     let elsewhere = Lab::start(quick(), |_| probe_lab::Script::stream()).unwrap();
     let twin = || {
-        Relay::start(([0; 4], 7001).into(), Server::default(), &rig.lab.pki, None, |r| {
+        Relay::start(([0; 4], 7001).into(), Server::default(), &rig.lab.pki, Vec::new(), |r| {
             at_once(&Answer::to(r))
         })
     };

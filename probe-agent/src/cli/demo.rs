@@ -108,7 +108,7 @@ fn write_pages(folder: &Path, kernel: &Arc<Kernel>, out: &mut impl Write) -> Res
     let settings = Query::default().settings()?;
     let report = Report::new(samples, &settings);
     let (record, traces) = outage?.into_stored();
-    let explanation = Explanation::new(record, &traces, None)?;
+    let explanation = Explanation::new(record, &traces, &[], None)?;
     write!(out, "\n{}\n", text::report::rankings(&report))?;
 
     let is_new = !folder.exists();

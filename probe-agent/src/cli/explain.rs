@@ -5,8 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use probe_core::explain::Explanation;
-
 use super::files::{Source, save};
 use crate::render::{html, text};
 
@@ -37,8 +35,7 @@ pub fn run(args: &Args) -> Result<bool> {
         write!(out, "{}", text::explain::list(&history.bad_probes(args.limit)?))?;
         return Ok(true);
     };
-    let (record, traces) = history.probe(id.trim())?;
-    let explanation = Explanation::new(record, &traces, args.attempt)?;
+    let explanation = history.explain(id.trim(), args.attempt)?;
     if let Some(path) = &args.html {
         save(path, &html::explain::render(&explanation))?;
     }

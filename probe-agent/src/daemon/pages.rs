@@ -9,7 +9,7 @@ use axum::extract::{Path, RawQuery, State};
 use axum::response::Html;
 use axum::routing::get;
 use http::StatusCode;
-use probe_core::explain::{Explanation, NoSuchAttempt};
+use probe_core::explain::NoSuchAttempt;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -53,11 +53,7 @@ async fn probe(source: Source, Path(id): Path<String>, RawQuery(query): RawQuery
     }
 
     let Which { attempt } = serde_html_form::from_str(&query.unwrap_or_default()).map_err(mistake)?;
-    make(source, move |history, _| {
-        let (record, traces) = history.probe(&id)?;
-        Ok(html::explain::render(&Explanation::new(record, &traces, attempt)?))
-    })
-    .await
+    make(source, move |history, _| Ok(html::explain::render(&history.explain(&id, attempt)?))).await
 }
 
 async fn report(source: Source, RawQuery(query): RawQuery) -> Answer {

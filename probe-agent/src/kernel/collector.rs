@@ -67,6 +67,9 @@ impl Collector {
             if inbox.log.events.len() >= limits::KERNEL_EVENTS {
                 inbox.log.lost += 1;
             } else if let Some(what) = tcp_event(&event) {
+                if let TcpEvent::SynAck(_) = what {
+                    inbox.log.own_first_seq = Some(Seq(event.ack));
+                }
                 inbox.log.events.push(KernelEvent { at: Time(event.at as i64 + self.clock_offset), what });
             }
         }
@@ -92,8 +95,7 @@ fn tcp_event(event: &Event) -> Option<TcpEvent> {
         (kind::STATE, tcp_state::CLOSE_WAIT) => TcpEvent::Fin,
         (kind::RETRANSMIT, _) => TcpEvent::Retransmit,
         (kind::RESET, _) => TcpEvent::Reset,
-        // The tracepoint reports the resets that TCP accepts.
-        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::RST != 0 => return None,
+        (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::RST != 0 => TcpEvent::ResetSegment(segment(event)),
         (kind::SEGMENT, _) if event.tcp_flags & tcp_flag::SYN != 0 => TcpEvent::SynAck(Seq(event.seq)),
         (kind::SEGMENT, _) => TcpEvent::Segment(segment(event)),
         _ => return None,
@@ -106,6 +108,22 @@ pub fn segment(event: &Event) -> Segment {
         bits if bits & has::FLOW_LABEL != 0 => IpTag::FlowLabel(event.ip_tag),
         _ => IpTag::Unknown,
     };
-    let tsval = (event.has & has::TSVAL != 0).then_some(Tick(event.tsval));
-    Segment { seq: Seq(event.seq), len: event.len, tsval, ip, packets: event.packets.max(1) }
+    let stamp = |tick: u32| (event.has & has::TSVAL != 0).then_some(Tick(tick));
+    let packets = match (event.packets, event.packet_len) {
+        (0, 1..) => u16::try_from(event.len.div_ceil(event.packet_len.into())).unwrap_or(u16::MAX),
+        (packets, _) => packets,
+    };
+    Segment {
+        seq: Seq(event.seq),
+        len: event.len,
+        tsval: stamp(event.tsval),
+        ip,
+        packets: packets.max(1),
+        ack: Seq(event.ack),
+        window: event.window,
+        tsecr: stamp(event.tsecr),
+        dsack: event.has & has::DSACK != 0,
+        fin: event.tcp_flags & tcp_flag::FIN != 0,
+        ttl: event.ttl,
+    }
 }

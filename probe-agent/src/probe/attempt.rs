@@ -55,7 +55,7 @@ impl<'a> Try<'a> {
             guessed_path: target
                 .guessed_path
                 .then(|| confidential.scrubber.clean(route.url.path(), HEADER_CHARS)),
-            written: None,
+            ..Request::default()
         };
         let (keepalive, proxied) = (route.keepalive, route.proxy.is_some());
         let connection = Connection { keepalive, proxied, started: clock::now(), ..Connection::default() };
@@ -173,12 +173,14 @@ impl<'a> Try<'a> {
         driver.progress.enter(Phase::FirstByte, asked);
         let (request, preamble) =
             ((self.confidential.headers.clone(), self.question.body.clone()), Arc::new(Preamble::default()));
+        let start = driver.wire.written();
         // Boxed, so that its 12 kB are not held for as long as the stream runs.
         let begun =
             Box::pin(Response::begin(driver, stream, http2, &self.target.route, request, preamble.clone()))
                 .await;
         exchange.request.written = Some(driver.wire.take_writes().first().map_or(asked, |(at, _)| *at));
         let (parts, mut response) = begun.inspect_err(|_| exchange.before_head = preamble.so_far())?;
+        exchange.request.bytes = Some(start..driver.wire.uploaded().max(start));
         let head = exchange.head.insert(head(parts, driver.wire.mark(), scrubber));
         if !head.is_success() {
             driver.progress.enter(Phase::ErrorBody, clock::now());
@@ -187,6 +189,7 @@ impl<'a> Try<'a> {
         let decoder = Decoder::new(exchange.request.api, head, scrubber);
         let mut decoder = if self.keeps_body { decoder.recording() } else { decoder };
         let ended = read_body(&mut response, driver, &mut decoder).await;
+        self.connection.pings = response.into_pings();
         let (reading, recorder) = decoder.finish(&self.question.expectation);
         self.has_finished = reading.end_marker.is_some() || reading.finish.is_some();
         (exchange.body, self.recorder) = (reading.into(), recorder);

@@ -1,10 +1,10 @@
-//! The report's figures as words, shared by the terminal and the page.
+//! Figures as words and bars, shared by the terminal and the page.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use probe_core::model::{counted, human_ms};
+use probe_core::model::{Finding, counted, human_ms};
 use probe_core::report::{Incident, Report, Standing};
-use probe_core::score::{Latency, Rate, Slice};
+use probe_core::score::{Latency, Part, Rate, Slice};
 
 /// A time, or a dash where it was not measured.
 pub fn time(ms: Option<f64>) -> String {
@@ -64,6 +64,72 @@ pub fn slices(standing: &Standing) -> Vec<Vec<String>> {
         .chain(windows)
         .chain(standing.burst.map(|burst| row("bursts", &burst)))
         .collect()
+}
+
+pub const WAIT_HEADINGS: [&str; 6] =
+    ["first token, P50 / P95", ">network", ">buffer", ">server", ">baseline's server", ">provider's header"];
+
+/// One row under [`WAIT_HEADINGS`] for each part of the day. There is none if no wait could be split.
+pub fn waits(standing: &Standing) -> Vec<Vec<String>> {
+    let cell = |part: Option<Part>| match part.filter(|part| part.probes > 0) {
+        Some(part) => format!("{} / {}", time(part.p50), time(part.p95)),
+        None => "–".into(),
+    };
+    let windows = standing.windows.iter().filter(|window| window.first_token_split_ms.network.probes > 0);
+    let rows = windows.map(|window| {
+        let waits = window.first_token_split_ms;
+        let parts = waits
+            .parts()
+            .map(Some)
+            .into_iter()
+            .chain([window.baseline_server_ms, Some(waits.upstream_reported)]);
+        [window.name.clone()].into_iter().chain(parts.map(cell)).collect()
+    });
+    rows.collect()
+}
+
+/// A sentence for each part of the day whose first token is slower than the rest's.
+pub fn slowdowns(standing: &Standing) -> impl Iterator<Item = String> {
+    standing
+        .windows
+        .iter()
+        .filter_map(|window| Some(format!("{}: {}", window.name, window.slowdown?.sentence())))
+}
+
+/// One bar of a waterfall.
+pub struct Bar {
+    pub name: &'static str,
+    /// It is a part of the wait for the first token, and not a phase.
+    pub is_part: bool,
+    /// Its start and length, as shares of the whole try.
+    pub span: (f64, f64),
+    pub ms: f64,
+}
+
+/// The phases end to end, and under the wait its parts. The network's stands first, though some of it comes last.
+pub fn waterfall(finding: &Finding) -> Vec<Bar> {
+    let (phases, split) = (finding.timing_ms.phases(), finding.first_token_split_ms);
+    let whole = phases.iter().map(|(_, ms)| ms).sum::<f64>().max(f64::MIN_POSITIVE);
+    let (mut bars, mut start) = (Vec::new(), 0.0);
+    for (name, ms) in phases {
+        let mut add = |name, is_part, from: f64, ms: f64| {
+            bars.push(Bar { name, is_part, span: ((start + from) / whole, ms / whole), ms })
+        };
+        add(name, false, 0.0, ms);
+        if name == "wait" {
+            let (network, buffer) = (split.network.unwrap_or(0.0), split.buffer.unwrap_or(0.0));
+            let parts = [
+                ("network", 0.0, split.network),
+                ("server", network, split.server),
+                ("buffer", ms - buffer, split.buffer),
+            ];
+            parts
+                .into_iter()
+                .for_each(|(name, from, ms)| ms.into_iter().for_each(|ms| add(name, true, from, ms)));
+        }
+        start += ms;
+    }
+    bars
 }
 
 /// Labelled lines about one target.

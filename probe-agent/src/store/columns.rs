@@ -32,7 +32,8 @@ columns! {
     first_token_ms, total_ms, tokens_per_second, jitter_ms, jitter_network_ms, jitter_buffer_ms,
     jitter_generation_ms, jitter_local_ms, prompt_tokens, output_tokens, reasoning_tokens, answer_bytes,
     reasoning_bytes, replied_model, buffered, stalls, network_stalls, retransmits,
-    parse_success, sdk_raises_in, untimed, silenced_probes,
+    parse_success, sdk_raises_in, untimed, silenced_probes, first_token_network_ms, first_token_buffer_ms,
+    first_token_server_ms, upstream_reported_ms,
 }
 
 /// Calls `each` with the facts in a record's JSON, or with `None` if it is no record.

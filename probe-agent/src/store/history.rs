@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use probe_core::explain::Explanation;
 use probe_core::model::{Connection, Record, parse_traces};
 use probe_core::report::{Report, Samples, Settings};
 use probe_core::score::Facts;
@@ -36,8 +37,27 @@ pub trait History {
 pub struct NotFound(String);
 
 impl dyn History + '_ {
+    /// One try of the probe whose id starts with `prefix`, beside its baseline's probes.
+    pub fn explain(&mut self, prefix: &str, attempt: Option<usize>) -> Result<Explanation> {
+        let (record, traces) = self.probe(prefix)?;
+        let mut baseline = Vec::new();
+        if let Some(name) = &record.baseline {
+            let around =
+                |span: SignedDuration| record.started_at.saturating_add(span).unwrap_or(record.started_at);
+            let scanned = self.scan_facts(around(-SAME_MINUTES)..around(SAME_MINUTES), &mut |facts| {
+                let is_beside = |facts: &&Facts| {
+                    facts.target == *name && facts.region.as_deref() == record.region.as_deref()
+                };
+                baseline.extend(facts.filter(is_beside).map(Facts::sample).filter(|sample| !sample.is_burst));
+            });
+            // Damage among other records must not hide this one.
+            scanned.or_else(|error| if is_damage(&error) { Ok(()) } else { Err(error) })?;
+        }
+        Ok(Explanation::new(record, &traces, &baseline, attempt)?)
+    }
+
     /// A record by the start of its id, and its traces if they were kept.
-    pub fn probe(&mut self, prefix: &str) -> Result<(Record, Vec<Connection>)> {
+    fn probe(&mut self, prefix: &str) -> Result<(Record, Vec<Connection>)> {
         let mut found = parse(self.starting_with(prefix)?)?.into_iter();
         let record = match (found.next(), found.next()) {
             (Some(record), other) if other.is_none() || record.id == prefix => record,
@@ -79,3 +99,6 @@ impl dyn History + '_ {
 fn parse(records: Vec<String>) -> Result<Vec<Record>> {
     records.iter().map(|json| serde_json::from_str(json).context("a stored record cannot be read")).collect()
 }
+
+/// Before and after a probe.
+const SAME_MINUTES: SignedDuration = SignedDuration::from_mins(5);

@@ -56,7 +56,7 @@ pub async fn dial(
                 connection.connect = Some(Span { start, end: clock::now() });
                 (connection.peer, connection.fell_back) = (Some(address.to_string()), position > 0);
                 if kernel.is_some() && watch.is_none() {
-                    connection.kernel = Some(KernelLog { events: Vec::new(), lost: 1 });
+                    connection.kernel = Some(KernelLog { lost: 1, ..KernelLog::default() });
                 }
                 return Ok(Line { socket, watch, peer: address });
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use probe_core::model::limits::Limit;
-use probe_core::model::{Ending, limits};
+use probe_core::model::{Close, Ending, limits};
 use probe_core::probing::{Phase, Progress};
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
@@ -90,6 +90,10 @@ impl<'a> Driver<'a> {
             let due = self.timer.as_mut().poll(cx).is_ready();
             let filled = if self.wire.is_starved() { self.wire.poll_fill(cx, due) } else { Poll::Pending };
             if let Poll::Ready(now) = filled {
+                // Our test drew that reset from a connection that was already gone.
+                if self.progress.is_testing(now) && self.wire.close() == Some(Close::Reset) {
+                    return Poll::Ready(Err(Ending::Idle));
+                }
                 self.progress.on_read(now);
                 self.reads_in_turn += 1;
                 if self.reads_in_turn < READS_PER_TURN {
@@ -112,6 +116,9 @@ impl<'a> Driver<'a> {
         let now = clock::now();
         if let Some(counters) = self.wire.counters() {
             self.progress.on_tcp_info(counters.tcp_info(), now);
+        }
+        if self.progress.begin_test(now) {
+            self.wire.send_ahead();
         }
         (self.observer)(&self.progress);
         self.set_timer();

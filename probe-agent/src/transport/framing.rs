@@ -5,14 +5,28 @@ pub enum Framing {
     TlsRecord,
     /// Without TLS. Every header block and SSE event ends with a line.
     Line,
+    /// HTTP/2 without TLS, which is cut into lines too.
+    Http2,
 }
 
 impl Framing {
+    /// Bytes that the peer takes no notice of until more follow: the start of any TLS data record or HTTP/2 frame of ours,
+    /// or the empty line that may come before an HTTP/1.1 request.
+    pub fn inert_bytes(self) -> &'static [u8] {
+        match self {
+            Self::TlsRecord => &[23, 3, 3],
+            Self::Line => b"\r\n",
+            Self::Http2 => &[0],
+        }
+    }
+
     /// The length of the record or line at the start of `bytes`, or `None` if more must come first.
     pub fn len_in(self, bytes: &[u8]) -> Option<usize> {
         match (self, bytes) {
             (_, []) => None,
-            (Self::Line, _) => Some(memchr::memchr2(b'\n', b'\r', bytes).map_or(bytes.len(), |end| end + 1)),
+            (Self::Line | Self::Http2, _) => {
+                Some(memchr::memchr2(b'\n', b'\r', bytes).map_or(bytes.len(), |end| end + 1))
+            }
             (Self::TlsRecord, &[20..=24, 3, _, high, low, ..]) => {
                 Some(5 + usize::from(u16::from_be_bytes([high, low]))).filter(|len| *len <= bytes.len())
             }

@@ -15,13 +15,15 @@ use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use probe_core::model::limits::Limit;
-use probe_core::model::{BeforeHead, Close, Cut, Ending, limits};
+use probe_core::model::{BeforeHead, Close, Cut, Ending, Flight, limits};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::InspectReader;
 use url::Position;
 
 use super::driver::Driver;
 use super::failure::cause;
+use super::framing::Framing;
+use super::pinger::Pinger;
 use crate::settings::Route;
 
 /// A response whose head has come.
@@ -31,6 +33,8 @@ pub struct Response {
     /// The body has no framing of its own, and ends with the connection.
     ends_with_close: bool,
     is_tls: bool,
+    /// Set on HTTP/2, if the peer sends no TCP timestamps and the route allows keepalives.
+    pinger: Option<Pinger>,
 }
 
 enum Content {
@@ -58,7 +62,7 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 /// Nothing moves unless this is polled. It holds the request's sender, without which the libraries would close
 /// the connection and make the peer's answer look like a close of its own. It ends with the peer's GOAWAY, if any.
 type ConnectionTask = LocalBoxFuture<'static, Option<h2::Error>>;
-type Opened = (ConnectionTask, LocalBoxFuture<'static, Result<(Parts, Content), Error>>);
+type Opened = (ConnectionTask, LocalBoxFuture<'static, Result<(Parts, Content), Error>>, Option<Pinger>);
 
 impl Response {
     /// Sends the request and waits for the response's head. The wire's write log starts with the request.
@@ -71,6 +75,9 @@ impl Response {
         preamble: Arc<Preamble>,
     ) -> Result<(Parts, Self), Ending> {
         let is_tls = route.tls.is_some();
+        if http2 && !is_tls {
+            driver.wire.set_framing(Framing::Http2);
+        }
         let opening = async {
             let request = request(route, headers, body.len(), http2)?;
             if http2 {
@@ -79,7 +86,7 @@ impl Response {
                 open_http1(stream, request, body, preamble).await
             }
         };
-        let (connection, mut response) =
+        let (connection, mut response, pinger) =
             driver.run(opening).await?.map_err(|error| explain(&*error, driver, is_tls))?;
         driver.wire.log_writes();
         let mut connection = maybe_done(connection);
@@ -91,20 +98,32 @@ impl Response {
         let is_framed = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
             .iter()
             .any(|name| head.headers.contains_key(name));
-        Ok((head, Self { connection, body, ends_with_close: !http2 && !is_framed, is_tls }))
+        let lacks_clock = || driver.wire.counters().is_some_and(|counters| !counters.has_timestamps());
+        let pinger = pinger.filter(|_| route.keepalive && lacks_clock());
+        Ok((head, Self { connection, body, ends_with_close: !http2 && !is_framed, is_tls, pinger }))
+    }
+
+    /// The PINGs that were answered while the body came.
+    pub fn into_pings(self) -> Vec<Flight> {
+        self.pinger.map_or_else(Vec::new, |pinger| pinger.answered)
     }
 
     /// The next body bytes, which the wire's current mark completed. The error says how the body ended.
     pub async fn next(&mut self, driver: &mut Driver<'_>) -> Result<Bytes, Ending> {
+        let wire = driver.wire.clone();
         let next = driver.poll_until(|cx| {
             if let Poll::Ready(next) = self.body.poll_next(cx) {
                 return Poll::Ready(next);
             }
             let _ = self.connection.poll_unpin(cx);
+            self.pinger.iter_mut().for_each(|pinger| pinger.poll(cx, &wire));
             self.body.poll_next(cx)
         });
         match next.await? {
-            Ok(Some(bytes)) => Ok(bytes),
+            Ok(Some(bytes)) => {
+                self.pinger.iter_mut().for_each(Pinger::ping);
+                Ok(bytes)
+            }
             Ok(None) => Err(Ending::BodyEnd),
             // Such servers seldom send close_notify, and clients do not ask for it.
             Err(_) if self.ends_with_close && driver.wire.released_close() == Some(Close::Fin) => {
@@ -182,7 +201,7 @@ async fn open_http1(
         drop(sender);
         None
     });
-    Ok((connection.boxed_local(), response.boxed_local()))
+    Ok((connection.boxed_local(), response.boxed_local(), None))
 }
 
 async fn open_http2(
@@ -191,13 +210,14 @@ async fn open_http2(
     body: Bytes,
     preamble: Arc<Preamble>,
 ) -> Result<Opened, Error> {
-    let (sender, connection) = h2::client::Builder::new()
+    let (sender, mut connection) = h2::client::Builder::new()
         .initial_window_size(HTTP2_WINDOW)
         .initial_connection_window_size(HTTP2_WINDOW)
         .max_header_list_size(limits::HEADER_BYTES as u32)
         .enable_push(false)
         .handshake::<_, Bytes>(stream)
         .await?;
+    let pinger = connection.ping_pong().map(Pinger::new);
     let mut sender = sender.ready().await?;
     let (mut response, mut upload) = sender.send_request(request, false)?;
     upload.send_data(body, true)?;
@@ -213,7 +233,7 @@ async fn open_http2(
         drop(sender);
         ended.err().filter(|error| error.is_go_away() && error.is_remote())
     });
-    Ok((connection.boxed_local(), response.boxed_local()))
+    Ok((connection.boxed_local(), response.boxed_local(), pinger))
 }
 
 /// The libraries' messages are fixed text, and only the reason code of a GOAWAY is quoted.

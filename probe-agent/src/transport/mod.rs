@@ -7,6 +7,7 @@ pub mod driver;
 mod failure;
 mod framing;
 pub mod http;
+mod pinger;
 pub mod proxy;
 mod socket;
 pub mod tls;

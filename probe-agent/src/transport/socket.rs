@@ -51,11 +51,22 @@ impl Counters {
         }
     }
 
+    /// Whether both ends agreed on TCP timestamps.
+    pub fn has_timestamps(&self) -> bool {
+        self.0.tcpi_options & TCPI_OPT_TIMESTAMPS != 0
+    }
+
+    /// Whether all that we wrote has been acknowledged.
+    pub fn is_drained(&self) -> bool {
+        self.0.tcpi_unacked == 0 && self.0.tcpi_notsent_bytes == 0
+    }
+
     pub fn min_rtt_ms(&self) -> Option<f64> {
         (self.0.tcpi_min_rtt != u32::MAX).then(|| f64::from(self.0.tcpi_min_rtt) / 1e3)
     }
 }
 
+const TCPI_OPT_TIMESTAMPS: u8 = 1;
 const PAST_DEADLINE: Duration = Duration::from_secs(10);
 /// The option is a signed count of milliseconds.
 const LONGEST_USER_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);

@@ -39,6 +39,11 @@ struct State {
     starved: bool,
     /// When each write began, and what had been released by then. Only kept while someone is asking.
     writes: Option<Vec<(Time, Mark)>>,
+    /// The bytes written so far, and how many that was after the latest write that held more than a control frame.
+    written: u64,
+    uploaded: u64,
+    /// Sent already, so to be left off the next write if that begins with them.
+    ahead: &'static [u8],
     /// The task's own waker. The layers above are polled with another.
     task: Waker,
 }
@@ -57,6 +62,9 @@ impl Wire {
             close_released: false,
             starved: false,
             writes: None,
+            written: 0,
+            uploaded: 0,
+            ahead: &[],
             task: Waker::noop().clone(),
         })))
     }
@@ -89,6 +97,26 @@ impl Wire {
 
     pub fn take_writes(&self) -> Vec<(Time, Mark)> {
         self.0.borrow_mut().writes.take().unwrap_or_default()
+    }
+
+    /// How many bytes we have written.
+    pub fn written(&self) -> u64 {
+        self.0.borrow().written
+    }
+
+    /// The same, without the small frames with which HTTP/2 follows a request.
+    pub fn uploaded(&self) -> u64 {
+        self.0.borrow().uploaded
+    }
+
+    /// Gives the peer's TCP something to acknowledge that its HTTP and TLS ignore, unless it has that already.
+    pub(super) fn send_ahead(&self) {
+        if self.counters().is_some_and(|counters| counters.is_drained()) {
+            let state = &mut *self.0.borrow_mut();
+            let bytes = state.framing.inert_bytes();
+            let sent = state.socket.get_ref().send_with_flags(bytes, libc::MSG_NOSIGNAL).unwrap_or(0);
+            (state.ahead, state.written) = (&bytes[..sent], state.written + sent as u64);
+        }
     }
 
     pub(super) fn set_task(&self, task: &Waker) {
@@ -200,6 +228,10 @@ impl AsyncWrite for Wire {
         parts: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.0.borrow_mut();
+        let ahead = std::mem::take(&mut state.ahead);
+        if !ahead.is_empty() && parts.first().is_some_and(|part| part.starts_with(ahead)) {
+            return Poll::Ready(Ok(ahead.len()));
+        }
         if let Some(writes) = state.writes.as_mut().filter(|writes| writes.len() < MAX_LOGGED_WRITES) {
             writes.push((clock::now(), state.mark));
         }
@@ -209,7 +241,12 @@ impl AsyncWrite for Wire {
             if let Ok(written) =
                 guard.try_io(|socket| socket.get_ref().send_vectored_with_flags(parts, libc::MSG_NOSIGNAL))
             {
-                return Poll::Ready(written.or_else(|_| Ok(parts.iter().map(|part| part.len()).sum())));
+                let len = written.unwrap_or_else(|_| parts.iter().map(|part| part.len()).sum());
+                state.written += len as u64;
+                if len > CONTROL_BYTES {
+                    state.uploaded = state.written;
+                }
+                return Poll::Ready(Ok(len));
             }
         }
     }
@@ -232,3 +269,5 @@ impl AsyncWrite for Wire {
 const READ_BYTES: usize = 4096;
 /// A handshake takes two or three.
 const MAX_LOGGED_WRITES: usize = 16;
+/// A SETTINGS or PING acknowledgement and a window update fit in this, with their TLS record.
+const CONTROL_BYTES: usize = 80;

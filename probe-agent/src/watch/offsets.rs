@@ -29,6 +29,8 @@ pub fn find() -> Result<Offsets> {
         skb_end: at("sk_buff.end")?,
         skb_network_header: at("sk_buff.network_header")?,
         shinfo_packets: at("skb_shared_info.gso_segs")?,
+        shinfo_packet_len: at("skb_shared_info.gso_size")?,
+        padding: 0,
     })
 }
 

@@ -80,7 +80,6 @@ impl Tracker {
                 connection.on_segment(Arrival {
                     at,
                     segment: segment(event),
-                    ack: Seq(watched.ack),
                     expected: Seq(watched.expected),
                     window_end: Seq(watched.window_end),
                 });

@@ -1,6 +1,7 @@
 //! What the evidence leaves open.
 
-use crate::model::{Cause, Finding, Grade, Outcome, TcpEnd};
+use super::batching::has_unexplained_batches;
+use crate::model::{Cause, Finding, FirstTokenSource, Grade, Outcome};
 use crate::verdict::Judge;
 
 /// What this attempt's evidence cannot tell.
@@ -17,13 +18,21 @@ pub fn caveats(judge: &Judge, finding: &Finding) -> Vec<&'static str> {
         ),
         (
             streamed && flow.is_some_and(|flow| flow.tick_ms.is_none()),
-            "The peer has no usable TCP timestamps, so when it sent each frame is not known.",
+            "The peer has no usable TCP timestamps, so when it sent each frame is not known. Holes, shared segments and PINGs are the only evidence.",
         ),
         (
             streamed && flow.is_some_and(|flow| !flow.ids_count),
             "Its packets carry no running IP ids, so a lost last segment can leave no trace.",
         ),
         (finding.tcp.via_proxy, "TCP ends at a proxy, so everything beyond it counts as the relay."),
+        (
+            finding.tcp.local_peer && !finding.tcp.via_proxy,
+            "TCP ends on this host, as at a sidecar. Our view ends there: any network beyond it counts as the relay.",
+        ),
+        (
+            has_unexplained_batches(judge, finding),
+            "Its frames came in small batches. A model that decodes speculatively makes those, and so does a proxy's short timer. Only a baseline tells them apart.",
+        ),
         (
             blames(Cause::Generation),
             "Generation is everything behind the end of TCP: the model, the relay and the paths between them. Only a direct baseline separates them.",
@@ -41,11 +50,6 @@ pub fn caveats(judge: &Judge, finding: &Finding) -> Vec<&'static str> {
             "A dead path and a dead host look the same: neither answers.",
         ),
         (
-            finding.outcome == Outcome::Interrupted
-                && matches!(finding.tcp.end, Some(TcpEnd::Fin | TcpEnd::Rst)),
-            "A middlebox can send a FIN or a reset in the relay's name.",
-        ),
-        (
             finding.outcome == Outcome::Truncated,
             "Why the answer stopped does not show: the relay's upstream may have died, or the relay may have cut it.",
         ),
@@ -54,8 +58,8 @@ pub fn caveats(judge: &Judge, finding: &Finding) -> Vec<&'static str> {
             "The right answer is not known, so a forged ending would have passed.",
         ),
         (
-            finding.timing_ms.first_token.is_some(),
-            "The wait for the first token cannot be split between the relay's queue and the model.",
+            finding.first_token_source == Some(FirstTokenSource::Server),
+            "The first token's server part is the relay and the provider together. Only a baseline or the provider's timing header parts them.",
         ),
     ];
     caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat).collect()

@@ -1,11 +1,14 @@
 //! Everything that `explain` has to say of one probe, for whichever view shows it.
 
+use super::batching::batching_evidence;
 use super::caveats::caveats;
+use super::first_token::first_token_evidence;
 use super::response::KeptResponse;
 use super::stalls::stall_evidence;
 use super::timeline::{Moment, Note, timeline};
-use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, counted, human_ms};
+use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, Stall, counted};
 use crate::response::Evidence;
+use crate::score::{Goals, Sample};
 use crate::verdict::Judge;
 
 /// A probe's record and its stored connections, put into words.
@@ -16,7 +19,7 @@ use crate::verdict::Judge;
 /// let record = r#"{"schema": 1, "id": "9a23", "target": "a", "started_at": "2027-01-01T00:00:00Z",
 ///     "outcome": "http_error", "explanation": "The relay answered HTTP 502."}"#;
 /// // With no trace, there is only what the record says.
-/// let explanation = Explanation::new(serde_json::from_str(record)?, &[], None)?;
+/// let explanation = Explanation::new(serde_json::from_str(record)?, &[], &[], None)?;
 /// assert_eq!(explanation.conclusions, ["The relay answered HTTP 502."]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -52,7 +55,15 @@ pub enum NoSuchAttempt {
 
 impl Explanation {
     /// Without an `attempt` it tells of the last, or of the first if the probe recovered.
-    pub fn new(record: Record, traces: &[Connection], attempt: Option<usize>) -> Result<Self, NoSuchAttempt> {
+    ///
+    /// `baseline` are the probes of the record's baseline from the same region and minutes.
+    pub fn new(
+        record: Record,
+        traces: &[Connection],
+        baseline: &[Sample],
+        attempt: Option<usize>,
+    ) -> Result<Self, NoSuchAttempt> {
+        let slow_ms = record.first_token_target_ms.unwrap_or(Goals::default().first_token_ms);
         let tries = record.attempts.len().max(1);
         let recovered = record.completed() && record.last.stalls.is_empty() && !traces.is_empty();
         let attempt = attempt.unwrap_or(if recovered { 1 } else { tries });
@@ -64,7 +75,9 @@ impl Explanation {
                 return Err(NoSuchAttempt::NotKept);
             }
             let finding = record.last.clone();
-            let (conclusions, caveats) = (vec![finding.explanation.clone()], vec![NO_TRACE]);
+            let first_token = first_token_evidence(&finding, None, baseline);
+            let (conclusions, caveats) =
+                (conclusions(&finding, first_token, Vec::new(), slow_ms), vec![NO_TRACE]);
             return Ok(Self {
                 record,
                 attempt,
@@ -82,19 +95,10 @@ impl Explanation {
         let finding = judge.finding();
         let mut stalls = finding.stalls.clone();
         stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
-        let mut conclusions: Vec<String> =
-            stalls.iter().take(MAX_STALLS).map(|stall| stall_evidence(&judge, stall)).collect();
-        let is_whole = finding.outcome == Outcome::Completed;
-        conclusions.insert(if is_whole { conclusions.len() } else { 0 }, finding.explanation.clone());
-        if let Some(wait) = finding.timing_ms.first_token.filter(|ms| *ms > STALL_MS) {
-            let headers = finding
-                .timing_ms
-                .headers
-                .map_or(String::new(), |ms| format!("; the headers took {}", human_ms(ms)));
-            let rtt =
-                finding.tcp.rtt_ms.map_or(String::new(), |ms| format!(", and a round trip {}", human_ms(ms)));
-            conclusions.push(format!("The first token took {}{headers}{rtt}.", human_ms(wait)));
-        }
+        let stalls = stalls.iter().take(MAX_STALLS).map(|stall| stall_evidence(&judge, stall)).collect();
+        let first_token = first_token_evidence(&finding, judge.delivery(), baseline);
+        let mut conclusions = conclusions(&finding, first_token, stalls, slow_ms);
+        conclusions.extend(batching_evidence(&judge, &finding, baseline));
         let origin = evidence.asked_at();
         let phases = judge
             .phases()
@@ -135,6 +139,23 @@ impl Explanation {
         let mut shown: Vec<Option<&Moment>> = shown.collect();
         shown.dedup_by(|a, b| a.is_none() && b.is_none());
         shown
+    }
+}
+
+/// A failure comes first. Otherwise the longest wait does: a slow first token, or a stall.
+fn conclusions(
+    finding: &Finding,
+    first_token: Vec<String>,
+    stalls: Vec<String>,
+    slow_ms: f64,
+) -> Vec<String> {
+    let (wait, verdict) = (finding.timing_ms.first_token.unwrap_or(0.0), vec![finding.explanation.clone()]);
+    let longest_stall = Stall::longest(&finding.stalls).map_or(0.0, |stall| stall.duration_ms);
+    let first_token = if wait > slow_ms.min(STALL_MS) { first_token } else { Vec::new() };
+    match finding.outcome {
+        Outcome::Completed if wait > slow_ms.max(longest_stall) => [first_token, stalls, verdict].concat(),
+        Outcome::Completed => [stalls, verdict, first_token].concat(),
+        _ => [verdict, stalls, first_token].concat(),
     }
 }
 

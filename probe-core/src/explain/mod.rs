@@ -2,8 +2,10 @@
 //!
 //! Start at [`Explanation`].
 
+mod batching;
 mod caveats;
 mod explanation;
+mod first_token;
 mod remark;
 mod response;
 mod stalls;

@@ -10,7 +10,10 @@ pub fn remark(record: &Record) -> String {
         (tries @ 2.., ..) => format!("{} on try {tries}", record.last.outcome),
         (_, Some(stall), _) => format!("{} stall ({})", human_ms(stall.duration_ms), stall.cause),
         _ if Facts::of(record).sample().breaks_sdk == Some(true) => "the official SDK raises on it".into(),
-        (_, None, Some(ms)) if record.completed() => format!("first token after {}", human_ms(ms)),
+        (_, None, Some(ms)) if record.completed() => {
+            let source = record.last.first_token_source.map(|source| format!(" ({source})"));
+            format!("first token after {}{}", human_ms(ms), source.unwrap_or_default())
+        }
         _ => String::new(),
     }
 }

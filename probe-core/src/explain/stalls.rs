@@ -41,16 +41,25 @@ pub fn stall_evidence(judge: &Judge, stall: &Stall) -> String {
         Cause::Network => {
             "the relay's own clock shows that it had already sent; the path held the data".into()
         }
-        Cause::Buffer => format!(
-            "the relay sent no output{alive}, and then {} at once: a buffer held them",
-            counted(together, "frame")
-        ),
+        Cause::Buffer => {
+            let backlog =
+                if together > 1 { counted(together, "frame") } else { "the text of many frames".into() };
+            format!(
+                "the relay sent no output{alive}, and then {backlog} at once: the output was held behind the edge"
+            )
+        }
         Cause::Generation if together == 0 => format!("the relay had no output to send{alive}"),
         Cause::Generation => format!(
             "the relay had no output to send{alive}. No backlog followed, so the pause was in generation"
         ),
         Cause::None | Cause::Unknown if answers > 0 => {
             format!("the relay sent nothing{alive}. What held it up does not show")
+        }
+        Cause::None | Cause::Unknown
+            if together > 0 && judge.flow().is_some_and(|flow| flow.ids_count) && lost == 0 =>
+        {
+            "no loss shows, and the evidence cannot tell whether the model paused or its output was held"
+                .into()
         }
         Cause::None | Cause::Unknown => "the evidence cannot tell the network from the relay".into(),
     };

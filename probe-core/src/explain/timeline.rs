@@ -87,7 +87,7 @@ pub fn timeline(judge: &Judge) -> Vec<Moment> {
             }
             TcpEvent::Fin => add(event.at, Layer::Tcp, Note::Milestone, "FIN from the peer"),
             TcpEvent::Reset => add(event.at, Layer::Tcp, Note::Trouble, "reset from the peer"),
-            TcpEvent::Established | TcpEvent::Segment(_) => {}
+            TcpEvent::Established | TcpEvent::Segment(_) | TcpEvent::ResetSegment(_) => {}
         }
     }
     if let Some(dns) = evidence.connection.dns {
@@ -141,7 +141,7 @@ pub fn timeline(judge: &Judge) -> Vec<Moment> {
             outage.flagged,
             Layer::Agent,
             Note::Trouble,
-            "path flagged dead: nothing that we sent was answered",
+            "path flagged dead: two keepalives or retransmits went unanswered",
         );
     }
     let (layer, ending) = match &evidence.exchange.end.how {

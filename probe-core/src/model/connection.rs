@@ -1,5 +1,7 @@
 //! One TCP connection, and the exchanges that it carried.
 
+use core::net::SocketAddr;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,9 @@ pub struct Connection {
     pub tls: Option<Handshake>,
     /// In the order of their requests. One that never came up still has the exchange that it was opened for.
     pub exchanges: Vec<Exchange>,
+    /// HTTP/2 PINGs that were answered. They time the path to a peer that sends no TCP timestamps.
+    #[serde(default)]
+    pub pings: Vec<Flight>,
     /// How the peer closed, as the socket calls showed it.
     pub close: Option<Close>,
     /// Whether the peer could be reached meanwhile.
@@ -38,6 +43,23 @@ pub struct Connection {
     /// Our own trouble meanwhile.
     pub host: Host,
 }
+
+impl Connection {
+    /// Whether TCP ends on this very host: at a loopback address, or sooner than any wire could answer, as when a sidecar
+    /// takes over connections to a remote address.
+    pub fn has_local_peer(&self) -> bool {
+        self.is_loopback() || self.path.min_rtt_ms.is_some_and(|ms| ms < QUICKEST_WIRE_MS)
+    }
+
+    /// Whether the peer's address is one that no packet leaves this host for.
+    pub fn is_loopback(&self) -> bool {
+        let address = self.peer.as_deref().and_then(|peer| peer.parse::<SocketAddr>().ok());
+        address.is_some_and(|address| address.ip().to_canonical().is_loopback())
+    }
+}
+
+/// A round trip between two hosts in one rack takes about this long.
+const QUICKEST_WIRE_MS: f64 = 0.08;
 
 /// A TLS handshake that succeeded, and what it agreed on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +76,7 @@ pub struct Handshake {
     pub certificate_expires: Option<Timestamp>,
 }
 
-/// Handshake messages that we sent, and the end of the server's answer to them.
+/// Handshake messages or a PING that we sent, and the end of the server's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flight {
     /// When we wrote them to the socket.
@@ -84,6 +106,9 @@ pub struct Path {
     pub last_heard: Option<Time>,
     /// When bytes were last read, whether or not they completed anything.
     pub last_read: Option<Time>,
+    /// `false` if the peer acknowledged data after it had left keepalives unanswered: something drops those.
+    #[serde(default)]
+    pub passes_keepalives: Option<bool>,
 }
 
 /// A time in which two keepalives or retransmits in a row went unanswered.

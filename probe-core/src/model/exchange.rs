@@ -41,6 +41,9 @@ pub struct Request {
     pub guessed_path: Option<String>,
     /// When its first byte was written. Times in a record count from here.
     pub written: Option<Time>,
+    /// Where it lies in the bytes that we sent over TCP. `None` if no head came.
+    #[serde(default)]
+    pub bytes: Option<std::ops::Range<u64>>,
 }
 
 /// Our own prompt: counting from a random start, so that no cache can answer.
@@ -80,11 +83,32 @@ impl Head {
         self.headers.get(name).map(String::as_str)
     }
 
+    /// How long the provider says that it took, in milliseconds: by OpenAI's header, Google's, or else that of an Envoy
+    /// in front of the model, as at Anthropic.
+    pub fn upstream_ms(&self) -> Option<f64> {
+        let metric =
+            pattern!(r#"(?i-u)(?:^|,) *(?:gfet4t7|upstream) *;(?:[ -+\--~]*;)? *dur *= *"?([0-9.]+)"#);
+        let server_timing =
+            self.header("server-timing").and_then(|value| Some(metric.captures(value)?.get(1)?.as_str()));
+        let claims = [
+            self.header("openai-processing-ms"),
+            server_timing,
+            self.header("x-envoy-upstream-service-time"),
+        ];
+        claims
+            .into_iter()
+            .flatten()
+            .find_map(|claim| claim.trim().parse().ok().filter(|ms| (0.0..=LONGEST_CLAIM_MS).contains(ms)))
+    }
+
     /// Whether the status is 2xx, so that the body is read as a stream and not as an error.
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
 }
+
+/// A day.
+const LONGEST_CLAIM_MS: f64 = 86_400_000.0;
 
 /// The headers that name a request to a vendor's support.
 pub const REQUEST_ID_HEADERS: &[&str] =

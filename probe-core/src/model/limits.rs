@@ -22,6 +22,8 @@ pub const ANSWER_BYTES: usize = 4 << 20;
 pub const ERROR_BODY_BYTES: usize = 64 << 10;
 /// Kernel events kept for one connection. Later ones count as lost.
 pub const KERNEL_EVENTS: usize = 2 * FRAMES;
+/// HTTP/2 PINGs that we send on one connection.
+pub const MOST_PINGS: usize = 100;
 
 /// Which bound a response passed. It displays as the clause that the explanation quotes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

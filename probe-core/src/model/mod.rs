@@ -23,14 +23,16 @@ pub use self::exchange::{
     REQUEST_ID_HEADERS, Request, is_protocol_value,
 };
 pub use self::mark::{COALESCING, Mark, Span};
-pub use self::names::{Blame, Cause, Clock, CountedBy, FrameKind, Outcome, SdkUse, TcpEnd, Traffic};
+pub use self::names::{
+    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, Outcome, SdkUse, TcpEnd, Traffic,
+};
 pub(crate) use self::reading::Topics;
 pub use self::reading::{
     Document, Finish, FinishKind, Frame, Grade, HelperFault, Oddity, Place, Reading, RelayError, Usage,
 };
 pub use self::record::{
-    Answer, Attempt, Finding, FrameTimes, Http, Jitter, Price, Record, SCHEMA, STALL_MS, Stall, Tcp, Timing,
-    Tls, Tokens,
+    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Price, Record, SCHEMA, STALL_MS,
+    Stall, Tcp, Timing, Tls, Tokens,
 };
 pub use self::tcp_event::{IpTag, KernelEvent, KernelLog, Segment, TcpEvent};
 pub use self::trace::parse_traces;

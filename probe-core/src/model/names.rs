@@ -109,6 +109,20 @@ names!(
 );
 
 names!(
+    /// Which part of the wait for the first token was the largest.
+    FirstTokenSource {
+        /// The request's way there and the token's way back, loss recovery included.
+        Network,
+        /// The token was made, and held behind the edge.
+        Buffer,
+        /// The relay had the request, and there was no output yet. It holds the provider's time too.
+        Server,
+        /// There is no kernel timing, two parts are too close, or they cannot be parted.
+        Unknown,
+    }
+);
+
+names!(
     /// What timed the arrivals of a try.
     #[derive(Default)]
     Clock {

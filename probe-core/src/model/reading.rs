@@ -73,6 +73,9 @@ pub struct Frame {
     pub kind: FrameKind,
     /// Its size as SSE after decompression, with field names and one byte for each line's end.
     pub bytes: u32,
+    /// Of the text, reasoning and tool arguments in it. 0 in a trace of format 1.
+    #[serde(default)]
+    pub output_bytes: u32,
     /// Of the read that completed it. Frames that end in one TLS record share theirs.
     pub mark: Mark,
 }

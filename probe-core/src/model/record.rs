@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
-use super::names::{Blame, Cause, Clock, CountedBy, FrameKind, Outcome, SdkUse, TcpEnd, Traffic};
+use super::names::{
+    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, Outcome, SdkUse, TcpEnd, Traffic,
+};
 
 /// The version of the record format.
 pub const SCHEMA: u32 = 1;
@@ -107,6 +109,12 @@ pub struct Finding {
     /// The lengths of the phases, and the waits since the request.
     #[serde(default)]
     pub timing_ms: Timing,
+    /// Where the wait for the first token went.
+    #[serde(default)]
+    pub first_token_split_ms: FirstTokenSplit,
+    /// The largest part of that. `None` if there is no time for the first token.
+    #[serde(default)]
+    pub first_token_source: Option<FirstTokenSource>,
     /// How many came, and how fast.
     #[serde(default)]
     pub tokens: Tokens,
@@ -116,9 +124,9 @@ pub struct Finding {
     /// How uneven the gaps between content frames were, and each step's part in that.
     #[serde(default)]
     pub jitter_ms: Jitter,
-    /// The largest part of `jitter_ms`, if one clearly leads. `None` if no content came.
+    /// The largest part of `jitter_ms`, if one clearly leads. `None` with under 10 gaps between content frames.
     pub jitter_source: Option<Cause>,
-    /// Whether most content left the sender in batches. `None` without kernel timing, or if the packets do not tell.
+    /// Whether most content was held, and left in batches. `None` without kernel timing, or if the packets do not tell.
     pub buffered: Option<bool>,
     /// In order. Those that our own host caused are left out.
     #[serde(default)]
@@ -206,6 +214,9 @@ pub struct Timing {
     pub first_text: Option<f64>,
     /// To the end marker, the error, the close, or the moment we gave up.
     pub total: Option<f64>,
+    /// What the provider's own timing header claims, such as `openai-processing-ms`. A relay can forge or drop it.
+    #[serde(default)]
+    pub upstream_reported: Option<f64>,
 }
 
 impl Timing {
@@ -221,6 +232,24 @@ impl Timing {
             ("stream", stream),
         ];
         all.into_iter().filter_map(|(name, ms)| Some((name, ms?))).collect()
+    }
+}
+
+/// In milliseconds. The parts add up to [`Timing::first_token`], and one that cannot be told is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FirstTokenSplit {
+    /// The request's way there and the first token's way back, loss recovery included.
+    pub network: Option<f64>,
+    /// How long the first token, already made, was held before it was sent.
+    pub buffer: Option<f64>,
+    /// The rest: the relay had the request, and there was no output yet.
+    pub server: Option<f64>,
+}
+
+impl FirstTokenSplit {
+    /// Each part under its name in a record.
+    pub fn parts(&self) -> [(&'static str, Option<f64>); 3] {
+        [("network", self.network), ("buffer", self.buffer), ("server", self.server)]
     }
 }
 
@@ -310,6 +339,8 @@ pub struct Tcp {
     pub peer: Option<String>,
     /// The connection, and so all kernel timing, ends at a proxy.
     pub via_proxy: bool,
+    /// It ends on this very host, as at a sidecar. The network beyond that is out of view.
+    pub local_peer: bool,
     /// The lowest round trip that the kernel measured.
     pub rtt_ms: Option<f64>,
     /// Ours, before the connection was up.

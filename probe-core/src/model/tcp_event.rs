@@ -11,6 +11,9 @@ pub struct KernelLog {
     pub events: Vec<KernelEvent>,
     /// Events that happened and are not in the list.
     pub lost: u64,
+    /// The sequence number of our first byte, from which the peer's ACKs count. `None` if the log has no ACK numbers.
+    #[serde(default)]
+    pub own_first_seq: Option<Seq>,
 }
 
 /// Something that befell a socket, timed in the kernel.
@@ -40,10 +43,13 @@ pub enum TcpEvent {
     Fin,
     /// An RST from the peer, or from a middlebox in its name.
     Reset,
+    /// The header of an RST, whether or not TCP then accepted it.
+    ResetSegment(Segment),
 }
 
-/// The header fields of one arriving TCP segment.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The header fields of one arriving TCP segment. A trace of format 1 lacks those from `ack` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Segment {
     /// Of its first byte, as on the wire.
     pub seq: Seq,
@@ -53,12 +59,26 @@ pub struct Segment {
     pub tsval: Option<Tick>,
     /// A skip or a change in it can show a loss that left no hole.
     pub ip: IpTag,
-    /// Packets that the kernel merged into this segment: at least 1.
+    /// Packets that the kernel merged into this segment. 0 counts as 1.
     pub packets: u16,
+    /// The next of our bytes that the peer expects.
+    pub ack: Seq,
+    /// The room that it has for more, not scaled. 0 tells us to stop.
+    pub window: u16,
+    /// Our own clock in the latest packet that the peer had from us.
+    pub tsecr: Option<Tick>,
+    /// It reports bytes of ours that came twice.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dsack: bool,
+    /// It ends the peer's stream.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fin: bool,
+    /// The hops that it had left, or 0. Another sender on the path seldom has the same.
+    pub ttl: u8,
 }
 
 /// The part of the IP header that betrays an unseen retransmission.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IpTag {
     /// IPv4's identification field, which many senders count up with each packet.
@@ -66,5 +86,6 @@ pub enum IpTag {
     /// IPv6's. Linux picks another after a retransmission timeout.
     FlowLabel(u32),
     /// The kernel program could read neither.
+    #[default]
     Unknown,
 }

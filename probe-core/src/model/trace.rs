@@ -82,6 +82,7 @@ impl Format1 {
             fell_back: self.fell_back,
             tls: self.tls,
             exchanges: vec![exchange],
+            pings: Vec::new(),
             close: self.close,
             path: self.path,
             kernel: self.kernel,

@@ -39,7 +39,7 @@ impl Add<Duration> for Time {
 pub struct Offset(pub u64);
 
 /// A TCP sequence number, which wraps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seq(pub u32);
 
 impl Seq {

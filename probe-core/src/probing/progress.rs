@@ -69,6 +69,10 @@ pub struct Progress {
     first_content: Time,
     /// When the last bytes were read.
     last_read: Time,
+    /// The kernel's latest estimate.
+    rtt: Duration,
+    /// When we sent data to a path that seemed dead.
+    tested: Option<Time>,
 }
 
 impl Progress {
@@ -85,6 +89,8 @@ impl Progress {
             since: now,
             first_content: now,
             last_read: now,
+            rtt: Duration::ZERO,
+            tested: None,
         }
     }
 
@@ -125,48 +131,78 @@ impl Progress {
     /// Flags the path as dead after two unanswered keepalives or retransmits, and as healed once the peer is heard again.
     pub fn on_tcp_info(&mut self, info: TcpInfo, now: Time) {
         let last_packet = now.plus_ms(-info.silence.as_secs_f64() * 1e3);
-        self.path.last_heard = Some(last_packet);
-        let unanswered = info.unanswered_probes.max(info.unanswered_retransmits);
+        (self.path.last_heard, self.rtt) = (Some(last_packet), info.rtt);
+        let probes = if self.path.passes_keepalives == Some(false) { 0 } else { info.unanswered_probes };
         let overdue = info.silence >= SECOND_PROBE + (2 * info.rtt).max(LEAST_ALLOWANCE);
+        // A packet with nothing to read in it, well into a silence, answers a keepalive or our test.
+        if last_packet > self.last_read.max(self.since) + KEEPALIVE / 2 {
+            self.path.passes_keepalives.get_or_insert(self.tested.is_none());
+        }
         match &mut self.path.outage {
             Some(outage) if !outage.healed => outage.healed = last_packet > outage.last_packet + KEEPALIVE,
-            outage if unanswered >= 2 && overdue => {
+            outage if probes.max(info.unanswered_retransmits) >= 2 && overdue => {
                 *outage = Some(Outage { last_packet, flagged: now, healed: false })
             }
             _ => {}
         }
     }
 
+    /// Whether to send a few bytes of real data now, since some firewalls drop only keepalives. It is true once, just
+    /// before we would give up on a dead path: no sooner, for data can make a peer that has already closed drop its backlog.
+    pub fn begin_test(&mut self, now: Time) -> bool {
+        let is_due = self.path.dead().is_some()
+            && now + self.test_wait() + TCP_INFO_EVERY >= self.due().min(self.deadline);
+        let begins = is_due && self.tested.is_none();
+        self.tested = self.tested.or(begins.then_some(now));
+        begins
+    }
+
+    /// Whether that data may still be answered.
+    pub fn is_testing(&self, now: Time) -> bool {
+        self.path.dead().is_some() && self.tested.is_some_and(|at| now < at + self.test_wait())
+    }
+
     /// When to next read the socket's counters and call [`Self::expired`].
     pub fn next_look(&self, now: Time) -> Time {
         let routine = (self.last_read + KEEPALIVE).max(now + TCP_INFO_EVERY);
-        let due = self.since + self.patience();
+        let due = self.due().max(self.tested.map_or(now, |at| at + self.test_wait()));
         routine.min(self.deadline).min(if due > now { due } else { now + TCP_INFO_EVERY })
     }
 
     /// Why to stop now, or `None` to wait on. A timeout is put off for a little while keepalives decide if the path is dead.
     pub fn expired(&self, now: Time) -> Option<Ending> {
-        let waited = now.since(self.since);
-        let dead = self.path.dead();
-        let overdue = waited >= self.patience();
+        let overdue = now >= self.due();
+        let is_decided = match self.path.dead() {
+            Some(_) => !self.is_testing(now),
+            None => self.phase == Phase::Connecting || !self.is_in_doubt(now),
+        };
         match self.phase {
             Phase::Completed | Phase::ErrorBody if overdue || now >= self.deadline => Some(Ending::Enough),
-            Phase::Connecting if overdue => Some(Ending::Idle),
-            Phase::FirstByte
-                if dead.is_some_and(|outage| now.since(outage.last_packet) >= self.timeouts.idle) =>
-            {
-                Some(Ending::Idle)
-            }
-            _ if overdue && (dead.is_some() || !self.is_in_doubt(now)) => Some(Ending::Idle),
+            _ if overdue && is_decided => Some(Ending::Idle),
             _ => (now >= self.deadline).then_some(Ending::Deadline),
         }
+    }
+
+    /// When the phase's time is up. A model may think for long, but a dead path gets only the idle timeout.
+    fn due(&self) -> Time {
+        let due = self.since + self.patience();
+        let dead = self.path.dead().filter(|_| self.phase == Phase::FirstByte);
+        dead.map_or(due, |outage| due.min(outage.last_packet + self.timeouts.idle))
+    }
+
+    /// Time for the test to be lost once, sent again and answered.
+    fn test_wait(&self) -> Duration {
+        3 * self.rtt + 2 * LEAST_ALLOWANCE
     }
 
     /// A short idle timeout can pass before the probes have told a dead path from a silent relay.
     fn is_in_doubt(&self, now: Time) -> bool {
         let heard = self.path.last_heard.map_or(self.last_read, |heard| heard.max(self.last_read));
         let answers = heard > self.since + TCP_INFO_EVERY && now.since(heard) < KEEPALIVE + TCP_INFO_EVERY;
-        self.keepalive && !answers && now.since(heard) < LONGEST_DOUBT
+        self.keepalive
+            && self.path.passes_keepalives != Some(false)
+            && !answers
+            && now.since(heard) < LONGEST_DOUBT
     }
 
     fn patience(&self) -> Duration {
@@ -212,6 +248,7 @@ mod tests {
             let unanswered_probes = silence.as_secs() as u8;
             let rtt = Duration::from_millis(20);
             progress.on_tcp_info(TcpInfo { silence, unanswered_probes, unanswered_retransmits: 0, rtt }, now);
+            progress.begin_test(now);
             if let Some(ending) = progress.expired(now) {
                 return (ending, ms, progress.path.outage);
             }
@@ -236,13 +273,48 @@ mod tests {
     #[test]
     fn a_short_idle_timeout_waits_for_the_probes() {
         let (_, at, outage) = run(0.5, |_| 0.0);
-        assert!(at < 3000.0 && outage.is_some_and(|outage| !outage.healed));
+        let Outage { flagged, healed, .. } = outage.unwrap();
+        assert!(flagged.ms_since(Time(0)) < 3000.0 && !healed);
+        assert_eq!(at - flagged.ms_since(Time(0)), 560.0, "and then for the answer to data");
     }
 
     #[test]
     fn an_answer_after_the_flag_heals_the_outage() {
         let (.., outage) = run(8.0, |ms| if ms < 5000.0 { 0.0 } else { (ms / 1000.0).floor() * 1000.0 });
         assert!(outage.unwrap().healed);
+    }
+
+    #[test]
+    fn a_path_that_answers_only_data_gets_the_whole_time_to_think() {
+        for (answers_data, expected) in [(true, 120_000.0), (false, 30_000.0)] {
+            let (long, idle) = (Duration::from_secs(120), Duration::from_secs(30));
+            let (mut now, mut heard) = (Time(0), Time(0));
+            let mut progress = Progress::new(
+                now,
+                now + 2 * long,
+                Timeouts { connect: long, first_token: long, idle, total: long },
+                true,
+            );
+            progress.enter(Phase::FirstByte, now);
+            while progress.expired(now).is_none() {
+                now = progress.next_look(now);
+                let (silence, rtt) = (now.since(heard), Duration::from_millis(20));
+                progress.on_tcp_info(
+                    TcpInfo {
+                        silence,
+                        unanswered_probes: silence.as_secs() as u8,
+                        unanswered_retransmits: 0,
+                        rtt,
+                    },
+                    now,
+                );
+                if progress.begin_test(now) && answers_data {
+                    heard = now + rtt;
+                }
+            }
+            assert!((now.ms_since(Time(0)) - expected).abs() < 1.0, "{now:?}");
+            assert_eq!(progress.path.dead().is_none(), answers_data);
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod ranking;
 mod series;
 mod settings;
 mod signs;
+mod slowdown;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use self::incident::{Incident, Scope};
 pub use self::ranking::headline;
 pub use self::series::Samples;
 pub use self::settings::Settings;
-pub use self::standing::{Named, Overhead, Standing};
+pub use self::slowdown::Slowdown;
+pub use self::standing::{Named, Overhead, Standing, WindowStanding};
 pub use self::trend::{Cell, Point};
 pub use self::window::Window;

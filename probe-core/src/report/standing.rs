@@ -1,13 +1,17 @@
 //! One target in a report.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::series::{Row, Samples, Series};
 use super::settings::Settings;
+use super::slowdown::{Hours, Slowdown};
 use super::trend::{Cell, Point};
+use super::window::Window;
 use super::{signs, trend};
 use crate::model::{Price, round_ms};
-use crate::score::{Sample, Score, Slice};
+use crate::score::{Part, Sample, Score, Slice, Waits};
 
 /// One target with one model. Bursts count only in `burst`.
 #[derive(Debug, Serialize)]
@@ -27,8 +31,10 @@ pub struct Standing {
     pub score: Score,
     /// `None` if no probe of a burst was scored.
     pub burst: Option<Slice>,
+    /// Where the waits for its first tokens went.
+    pub first_token_split_ms: Waits,
     /// The named windows, and then the rest of the day.
-    pub windows: Vec<Named>,
+    pub windows: Vec<WindowStanding>,
     /// Only those with a scored probe. An agent with no region is the empty name.
     pub regions: Vec<Named>,
     /// `None` if it names no baseline, or the data holds none of that name.
@@ -45,10 +51,26 @@ pub struct Standing {
     pub series: Vec<Point>,
 }
 
-/// The statistics of one window or region.
+/// A target in one part of the day.
+#[derive(Debug, Serialize)]
+pub struct WindowStanding {
+    /// Such as `night peak`, or `rest of the day`.
+    pub name: String,
+    /// Of the scored probes that fall in it.
+    #[serde(flatten)]
+    pub slice: Slice,
+    /// Where the waits for their first tokens went.
+    pub first_token_split_ms: Waits,
+    /// The server part of the baseline's probes, in the regions and minutes in which both were probed.
+    pub baseline_server_ms: Option<Part>,
+    /// Set if its first token is clearly slower than in the rest of the day.
+    pub slowdown: Option<Slowdown>,
+}
+
+/// The statistics of one region.
 #[derive(Debug, Serialize)]
 pub struct Named {
-    /// Such as `night peak`, `rest of the day`, or what an agent calls its region.
+    /// What its agent calls it.
     pub name: String,
     /// Of the scored probes that fall in it.
     #[serde(flatten)]
@@ -85,9 +107,6 @@ pub(super) fn standing(
         slice: Slice::of(scored.iter().filter(|row| pick(row)).map(|row| &row.sample)),
     };
 
-    let mut windows: Vec<Named> =
-        settings.windows.iter().map(|window| named(&window.name, &|row| window.holds(row.time()))).collect();
-    windows.push(named(REST, &|row| !settings.windows.iter().any(|window| window.holds(row.time()))));
     let regions = samples
         .regions
         .iter()
@@ -104,7 +123,8 @@ pub(super) fn standing(
         is_baseline: samples.is_baseline(series),
         score: Score::new(&all, goals),
         burst: bursts.peek().is_some().then(|| Slice::of(bursts)),
-        windows,
+        first_token_split_ms: Waits::of(scored.iter().map(|row| &row.sample)),
+        windows: windows(series, baseline, &settings.windows),
         regions: regions.filter(|region| region.slice.probes > 0).collect(),
         over_baseline: baseline.map(|baseline| overhead(series, baseline)),
         signs: signs::find(series, baseline),
@@ -115,14 +135,55 @@ pub(super) fn standing(
     }
 }
 
-/// Only the regions and times in which both were probed count, or distance and the hour would pass for the relay's doing.
-fn overhead(relay: &Series, baseline: &Series) -> Overhead {
-    let beside = |series: &Series, other: &Series| {
-        let place = |row: &Row| (row.region, row.at_ms / BESIDE_MS);
-        let places: std::collections::HashSet<(u16, i64)> = other.scored().map(place).collect();
-        Slice::of(series.scored().filter(|row| places.contains(&place(row))).map(|row| &row.sample))
+/// The last is the rest of the day.
+fn windows(series: &Series, baseline: Option<&Series>, windows: &[Window]) -> Vec<WindowStanding> {
+    let direct = baseline.map(|baseline| by_window(beside(baseline, series), windows));
+    let hours = by_window(series.scored(), windows).into_iter().enumerate().map(|(n, samples)| {
+        let slice = Slice::of(samples.iter().copied());
+        let baseline_server = direct.as_ref().map(|direct| Waits::of(direct[n].iter().copied()).server);
+        let waits = Waits::of(samples.iter().copied());
+        (
+            slice,
+            Hours { successes: slice.successes, first_token: slice.first_token_ms, waits, baseline_server },
+        )
+    });
+    let hours: Vec<(Slice, Hours)> = hours.collect();
+    let names = windows.iter().map(|window| &window.name[..]).chain([REST]);
+    let standing = |(name, &(slice, own)): (&str, &(Slice, Hours))| WindowStanding {
+        name: name.into(),
+        slice,
+        first_token_split_ms: own.waits,
+        baseline_server_ms: own.baseline_server,
+        slowdown: Slowdown::of(own, hours[windows.len()].1),
     };
-    let (ours, theirs) = (beside(relay, baseline), beside(baseline, relay));
+    names.zip(&hours).map(standing).collect()
+}
+
+/// The samples in each window, and at last those in none.
+fn by_window<'a>(rows: impl Iterator<Item = &'a Row>, windows: &[Window]) -> Vec<Vec<&'a Sample>> {
+    let mut sorted = vec![Vec::new(); windows.len() + 1];
+    for row in rows {
+        let mut is_in_one = false;
+        for (_, samples) in windows.iter().zip(&mut sorted).filter(|(window, _)| window.holds(row.time())) {
+            samples.push(&row.sample);
+            is_in_one = true;
+        }
+        sorted[windows.len()].extend((!is_in_one).then_some(&row.sample));
+    }
+    sorted
+}
+
+/// The probes of `series` in the regions and minutes in which `other` was probed too. Without that, distance and the hour
+/// would pass for the relay's doing.
+fn beside<'a>(series: &'a Series, other: &Series) -> impl Iterator<Item = &'a Row> {
+    let place = |row: &Row| (row.region, row.at_ms / BESIDE_MS);
+    let places: HashSet<(u16, i64)> = other.scored().map(place).collect();
+    series.scored().filter(move |row| places.contains(&place(row)))
+}
+
+fn overhead(relay: &Series, baseline: &Series) -> Overhead {
+    let [ours, theirs] =
+        [beside(relay, baseline), beside(baseline, relay)].map(|rows| Slice::of(rows.map(|row| &row.sample)));
     let added = |pick: fn(&Slice) -> Option<f64>| Some(round_ms(pick(&ours)? - pick(&theirs)?));
     Overhead {
         baseline: baseline.target.clone(),

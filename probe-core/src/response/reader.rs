@@ -35,6 +35,7 @@ impl<'a> Reader<'a> {
             places: Places::default(),
             strays: String::new(),
             substantial: Vec::new(),
+            framed_output: 0,
             saw_json_event: false,
             past_limit: None,
             mark: Mark::default(),
@@ -95,6 +96,8 @@ struct State<'a> {
     strays: String,
     /// The frames that carry a letter or digit of the answer.
     substantial: Vec<usize>,
+    /// The bytes of output in the frames so far.
+    framed_output: u64,
     saw_json_event: bool,
     past_limit: Option<Limit>,
     mark: Mark,
@@ -280,7 +283,10 @@ impl State<'_> {
                 self.substantial.clear();
             }
             self.substantial.extend(has_substance.then_some(self.reading.frames.len()));
-            self.reading.frames.push(Frame { kind, bytes: bytes as u32, mark: self.mark });
+            let so_far = self.output.answer_bytes() as u64 + self.output.reasoning_bytes;
+            let output_bytes =
+                so_far.saturating_sub(std::mem::replace(&mut self.framed_output, so_far)) as u32;
+            self.reading.frames.push(Frame { kind, bytes: bytes as u32, output_bytes, mark: self.mark });
         }
     }
 

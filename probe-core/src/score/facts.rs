@@ -48,6 +48,14 @@ pub struct Facts<'a> {
     pub status: Option<u64>,
     /// Since the request was written.
     pub first_token_ms: Option<f64>,
+    /// The path's part of it.
+    pub first_token_network_ms: Option<f64>,
+    /// The part for which it was held behind the edge.
+    pub first_token_buffer_ms: Option<f64>,
+    /// The relay's and the provider's part.
+    pub first_token_server_ms: Option<f64>,
+    /// By the provider's timing header.
+    pub upstream_reported_ms: Option<f64>,
     /// Since the request was written.
     pub total_ms: Option<f64>,
     /// From first to last token.
@@ -119,6 +127,10 @@ impl<'a> Facts<'a> {
             outcome: last.outcome,
             status: last.http.status.map(u64::from),
             first_token_ms: last.timing_ms.first_token,
+            first_token_network_ms: last.first_token_split_ms.network,
+            first_token_buffer_ms: last.first_token_split_ms.buffer,
+            first_token_server_ms: last.first_token_split_ms.server,
+            upstream_reported_ms: last.timing_ms.upstream_reported,
             total_ms: last.timing_ms.total,
             tokens_per_second: last.tokens.per_second,
             jitter_ms: last.jitter_ms.total,
@@ -151,6 +163,7 @@ impl<'a> Facts<'a> {
         let completed_at_last = self.outcome == Outcome::Completed;
         let began = self.outcome.began_stream(self.status.and_then(|status| status.try_into().ok()));
         let count = |count: Option<u64>| u32::try_from(count.unwrap_or(0)).unwrap_or(u32::MAX);
+        let narrow = |value: Option<f64>| value.unwrap_or(f64::NAN) as f32;
         let jitter = [
             self.jitter_ms,
             self.jitter_network_ms,
@@ -161,9 +174,16 @@ impl<'a> Facts<'a> {
         let mut sample = Sample {
             at_ms: self.started_ms,
             first_token: self.first_token_ms.unwrap_or(f64::NAN),
+            first_token_parts: [
+                self.first_token_network_ms,
+                self.first_token_buffer_ms,
+                self.first_token_server_ms,
+            ]
+            .map(narrow),
+            upstream_reported: narrow(self.upstream_reported_ms),
             total: self.total_ms.unwrap_or(f64::NAN),
-            per_second: self.tokens_per_second.filter(|_| completed_at_last).unwrap_or(f64::NAN) as f32,
-            jitter: jitter.map(|ms| ms.unwrap_or(f64::NAN) as f32),
+            per_second: narrow(self.tokens_per_second.filter(|_| completed_at_last)),
+            jitter: jitter.map(narrow),
             prompt_tokens: count(self.prompt_tokens),
             output_tokens: count(self.output_tokens),
             reasoning_tokens: count(self.reasoning_tokens),

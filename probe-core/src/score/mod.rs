@@ -12,6 +12,7 @@ mod rolling;
 mod sample;
 mod scorecard;
 mod statistics;
+mod waits;
 
 pub use self::facts::Facts;
 pub use self::goals::{FIRST_TOKEN_TARGET_MS, Goals, Judgement, MAX_STALL_RATE};
@@ -20,3 +21,4 @@ pub use self::rolling::Rolling;
 pub use self::sample::{Counting, Sample, Trouble};
 pub use self::scorecard::{Failures, Score};
 pub use self::statistics::{Latency, Rate, Slice};
+pub use self::waits::{Part, Party, Waits};

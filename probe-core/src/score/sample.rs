@@ -11,6 +11,10 @@ pub struct Sample {
     pub at_ms: i64,
     /// Milliseconds since the request was written, on the last try.
     pub first_token: f64,
+    /// Its network, buffer and server parts.
+    pub first_token_parts: [f32; 3],
+    /// What the provider's timing header claimed.
+    pub upstream_reported: f32,
     /// Milliseconds from the request to the end, on the last try.
     pub total: f64,
     /// Output tokens. Measured only if the last try completed.

@@ -66,7 +66,7 @@ fn a_failure_while_we_were_offline_or_stopped_is_this_hosts() {
         (failed(FailureKind::ConnectTimeout), "connect_error network"),
         (dropped, "silent_drop network"),
         (ended(Ending::Deadline), "timed_out unknown"),
-        (ended(Ending::Cut(Cut::Reset)), "interrupted middleware"),
+        (ended(Ending::Cut(Cut::Reset)), "interrupted unknown"),
     ] {
         assert_verdict!(judge(&trace), usual);
         let (mut offline, mut stopped, mut hiccup) = (trace.clone(), trace.clone(), trace);

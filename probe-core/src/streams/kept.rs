@@ -23,7 +23,10 @@ fn kept(asked: &Asked, pieces: &[(f64, impl AsRef<[u8]>)]) -> Connection {
 
 fn shown(connection: Connection) -> KeptResponse {
     let record = json!({"schema": 1, "id": "a", "target": "t", "started_at": "2027-01-01T00:00:00Z", "outcome": "empty"});
-    Explanation::new(serde_json::from_value(record).unwrap(), &[connection], None).unwrap().response.unwrap()
+    Explanation::new(serde_json::from_value(record).unwrap(), &[connection], &[], None)
+        .unwrap()
+        .response
+        .unwrap()
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod host;
 mod kept;
 mod lies;
 mod reuse;
+mod wait;
 
 use probe_lab::Answer;
 use serde_json::{Value, json};

@@ -7,16 +7,27 @@ use super::packet::Packet;
 
 /// Sets each packet's `sent`, and returns the length of a tick in milliseconds. `None` if there is no usable clock.
 pub fn fit(packets: &mut [Packet]) -> Option<f64> {
-    let points: Option<Vec<(f64, f64)>> = packets.iter().map(|p| Some((p.tick? as f64, p.arrived))).collect();
-    let mut points = points?;
+    let mut points: Vec<(f64, f64)> =
+        packets.iter().filter_map(|p| Some((p.tick? as f64, p.arrived))).collect();
+    if points.len() * 2 <= packets.len() {
+        return None;
+    }
     points.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
     let span = points.last()?.1 - points.first()?.1;
     let tick_ms = choose_rate(&points, lower_edge_slope(&points)?, span)?;
 
     // A packet left at some moment within its tick. Of those moments, take the one that asks the least delay of it.
     let floor = least_delay(&points, tick_ms);
+    // One with no stamp, such as a middlebox's, keeps its time and its place among the others.
+    let mut latest = points[0].0 as i64;
     for packet in packets {
-        packet.sent = packet.arrived.min((packet.tick? + 1) as f64 * tick_ms + floor);
+        match packet.tick {
+            Some(tick) => {
+                (packet.sent, latest) =
+                    (packet.arrived.min((tick + 1) as f64 * tick_ms + floor), latest.max(tick))
+            }
+            None => packet.tick = Some(latest),
+        }
     }
     Some(tick_ms)
 }
@@ -55,7 +66,9 @@ fn choose_rate(points: &[(f64, f64)], fitted: f64, span: f64) -> Option<f64> {
     let doublings = (0..=10).map(|power| 1.0 / f64::from(1 << power));
     let usual = doublings.chain(OTHER_TICKS_MS).min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
     let tick_ms = if distance(&usual) < NEAR_USUAL {
-        fitted.clamp(usual * (1.0 - MAX_SKEW), usual * (1.0 + MAX_SKEW))
+        // On an uneven path the fit is off by more than any real clock is, so a skew must clearly fit better.
+        let skewed = fitted.clamp(usual * (1.0 - MAX_SKEW), usual * (1.0 + MAX_SKEW));
+        if mean_delay(points, skewed) < mean_delay(points, usual) * CLEARLY_BETTER { skewed } else { usual }
     } else if points.len() >= FREE_FIT_POINTS {
         fitted
     } else {
@@ -69,6 +82,11 @@ fn choose_rate(points: &[(f64, f64)], fitted: f64, span: f64) -> Option<f64> {
     (astray * 2 < points.len() && tick_ms <= COARSEST_TICK_MS).then_some(tick_ms)
 }
 
+fn mean_delay(points: &[(f64, f64)], tick_ms: f64) -> f64 {
+    let sum: f64 = points.iter().map(|(tick, arrived)| arrived - tick * tick_ms).sum();
+    sum / points.len() as f64 - least_delay(points, tick_ms)
+}
+
 fn least_delay(points: &[(f64, f64)], tick_ms: f64) -> f64 {
     points.iter().map(|(tick, arrived)| arrived - tick * tick_ms).fold(f64::INFINITY, f64::min)
 }
@@ -79,6 +97,7 @@ const OTHER_TICKS_MS: [f64; 5] = [0.001, 2.0, 4.0, 10.0, 100.0];
 const NEAR_USUAL: f64 = 0.14;
 /// Real clocks are within 0.05%. This also bounds the share of a gap that a poor fit can misplace.
 const MAX_SKEW: f64 = 0.02;
+const CLEARLY_BETTER: f64 = 0.75;
 const FREE_FIT_POINTS: usize = 20;
 /// Of the flow's duration.
 const FIT_TOLERANCE: f64 = 0.2;

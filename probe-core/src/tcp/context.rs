@@ -3,7 +3,7 @@
 use crate::model::{Offset, Seq, Time};
 
 /// What the analysis must know besides the segments.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Context {
     /// The moment from which the flow's milliseconds count.
     pub origin: Time,
@@ -13,6 +13,12 @@ pub struct Context {
     pub rtt_ms: f64,
     /// We probe the peer after each second of silence.
     pub keepalive: bool,
+    /// They are known to get through, since one was answered.
+    pub keepalives_pass: bool,
+    /// Our own first sequence number, if the segments have their ACK numbers.
+    pub own_first_seq: Option<Seq>,
+    /// How often we sent a segment again. The peer answers each with an ACK, which may be lost.
+    pub own_retransmits: u32,
     /// Before this offset we were sending too, so a missing packet may have been a mere ACK.
     pub one_way_from: Offset,
 }
@@ -22,5 +28,7 @@ pub(super) fn ack_wait_ms(rtt_ms: f64) -> f64 {
     rtt_ms * 1.25 + DELAYED_ACK_MS
 }
 
-/// Linux's 40 ms, and a timer tick.
-pub const DELAYED_ACK_MS: f64 = 45.0;
+/// Linux's 40 ms, and two ticks of its timer.
+pub const DELAYED_ACK_MS: f64 = 50.0;
+/// The 200 ms of other stacks, and a margin.
+pub(super) const LONGEST_ACK_DELAY_MS: f64 = 225.0;

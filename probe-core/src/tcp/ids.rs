@@ -1,6 +1,6 @@
 //! Decides whether IPv4 ids count the packets of this flow.
 
-use super::packet::Packet;
+use super::packet::{FULL_BYTES, LONGEST_PACKET_BYTES, Packet};
 use crate::model::IpTag;
 
 /// Sets each packet's `id` and `skipped`, if the ids run on.
@@ -8,6 +8,13 @@ pub fn number(packets: &mut [Packet], rtt_ms: f64) -> bool {
     let Some(ids) = unwrap(packets) else { return false };
     let mut order: Vec<usize> = (0..packets.len()).collect();
     order.sort_by_key(|&index| ids[index]);
+    // A NIC can merge packets and not say so. One that is longer than any packet may then stand for several ids.
+    for pair in order.windows(2) {
+        let (packet, step) = (&mut packets[pair[0]], ids[pair[1]] - ids[pair[0]]);
+        if packet.count == 1 && packet.end - packet.start > LONGEST_PACKET_BYTES {
+            packet.count = step.clamp(1, (packet.end - packet.start - 1) / FULL_BYTES + 1);
+        }
+    }
     let skip = |pair: &[usize]| ids[pair[1]] - ids[pair[0]] - packets[pair[0]].count;
 
     let (mut exact, mut impossible) = (0, 0);

@@ -1,6 +1,6 @@
 //! Infers loss toward us. The peer does the retransmitting, so no event on this host announces it.
 
-use super::context::{Context, ack_wait_ms};
+use super::context::{Context, LONGEST_ACK_DELAY_MS, ack_wait_ms};
 use super::coverage::Coverage;
 use super::packet::{Fate, Packet};
 use crate::model::IpTag;
@@ -38,14 +38,16 @@ impl Sender<'_> {
         for index in 0..packets.len() {
             let silence =
                 index.checked_sub(1).map_or(0.0, |before| packets[index].sent - packets[before].sent);
-            let lost_data = self.lost_data(&packets[index], silence);
+            let lost_data = self.lost_data(packets, index, silence);
             walk.notice_timeout(index, &packets[index], silence);
             let fate = match is_first_copy[index] {
                 true => self.fate(packets, index, witnesses[index], lost_data, &walk),
                 false => Fate::First,
             };
             // Missing ids alone prove no loss of data. There must also be a hole in the bytes, or a retransmission.
-            let shows_loss = packets[index].start > walk.highest || matches!(fate, Fate::Resent { .. });
+            let shows_loss = packets[index].start > walk.highest
+                || walk.timed_out.is_some()
+                || matches!(fate, Fate::Resent { .. });
             walk.notice_keepalive_answer(&packets[index], silence);
 
             let packet = &mut packets[index];
@@ -83,10 +85,12 @@ impl Sender<'_> {
     }
 
     /// The packets missing before this one that must have held data. In a silence, one a second may have been the answer
-    /// to our keepalive.
-    fn lost_data(&self, packet: &Packet, silence: f64) -> u32 {
+    /// to our keepalive. Others may have been ACKs, if we sent anything.
+    fn lost_data(&self, packets: &[Packet], index: usize, silence: f64) -> u32 {
         let lost_answers = if self.context.keepalive { (silence / KEEPALIVE_MS) as u32 } else { 0 };
-        packet.skipped.saturating_sub(lost_answers)
+        let acks_more = index > 0 && packets[index].acked > packets[index - 1].acked;
+        let lost_acks = if acks_more { self.context.own_retransmits.saturating_add(1) } else { 0 };
+        packets[index].skipped.saturating_sub(lost_answers).saturating_sub(lost_acks)
     }
 
     /// Whether the first copy that we got of some bytes was the first that the peer sent.
@@ -106,8 +110,9 @@ impl Sender<'_> {
         let one_way_from = i64::try_from(self.context.one_way_from.0).unwrap_or(i64::MAX);
         let leaves_no_hole =
             packet.start == walk.highest && walk.settled == walk.highest && walk.highest >= one_way_from;
-        match witness.or(restart.filter(|_| index > 0)) {
+        match witness {
             Some(proof) => Fate::Resent { not_before: self.first_try(packets, proof) },
+            None if restart.is_some() => Fate::AfterTimeout,
             None if index > 0 && leaves_no_hole => {
                 self.after_silence(packets, index, lost_data, walk.idle_until.is_some())
             }
@@ -124,12 +129,28 @@ impl Sender<'_> {
             (true, 1.., _) => resent,
             (true, 0, 0) => Fate::First,
             (false, ..) if self.follows_outage(packets, index) => resent,
+            // It is the first to acknowledge bytes that the peer has long had, so earlier packets did not get through.
+            _ if packet.acked > before.acked
+                && packet.echo.is_some_and(|echo| echo.lag > LONGEST_ACK_DELAY_MS) =>
+            {
+                Fate::AfterTimeout
+            }
+            // After a timeout only one packet may leave.
+            _ if self.opens_a_flight(packets, index) => Fate::First,
             (false, ..) if was_idle => Fate::First,
             _ => Fate::Unproven,
         }
     }
 
-    /// Whether a keepalive went unanswered before this packet, or Linux gave it the new flow label of a timeout.
+    /// Whether more than one packet left before an ACK can have got back.
+    fn opens_a_flight(&self, packets: &[Packet], index: usize) -> bool {
+        let next = packets[index + 1..].iter().take(NEAR_PACKETS).find(|packet| packet.has_data());
+        packets[index].count() > 1
+            || next.is_some_and(|next| next.sent - packets[index].sent < self.context.rtt_ms / 2.0)
+    }
+
+    /// Whether two keepalives went unanswered before this packet, on a path that has answered others. Or else whether
+    /// Linux gave it the new flow label of a timeout.
     fn follows_outage(&self, packets: &[Packet], index: usize) -> bool {
         let (Some(before), packet) = (index.checked_sub(1).map(|index| &packets[index]), &packets[index])
         else {
@@ -137,14 +158,26 @@ impl Sender<'_> {
         };
         let relabelled =
             matches!((before.ip, packet.ip), (IpTag::FlowLabel(old), IpTag::FlowLabel(new)) if old != new);
-        let probe_due = before.arrived + KEEPALIVE_MS + KEEPALIVE_SLACK_MS + 2.0 * self.context.rtt_ms;
-        relabelled || (self.context.keepalive && packet.sent > probe_due)
+        let probe_due =
+            before.arrived + 2.0 * (KEEPALIVE_MS + KEEPALIVE_SLACK_MS) + 2.0 * self.context.rtt_ms;
+        relabelled || (self.context.keepalives_pass && packet.sent > probe_due)
     }
 
     /// The earliest that the copies which are missing before a packet can have left, as timeouts double.
     fn first_try(&self, packets: &[Packet], index: usize) -> f64 {
         let packet = &packets[index];
-        if !self.ids_count && (!packet.has_data() || self.follows_outage(packets, index)) {
+        let follows_silence = || {
+            packets[..index].iter().rev().take(NEAR_PACKETS).any(|before| {
+                matches!(before.fate, Fate::Unproven | Fate::AfterTimeout)
+                    && packet.sent - before.sent < ack_wait_ms(self.context.rtt_ms)
+            })
+        };
+        if !self.ids_count && (!packet.has_data() || self.follows_outage(packets, index) || follows_silence())
+        {
+            return f64::NEG_INFINITY;
+        }
+        // The copies went missing before some earlier packet, so this one does not date them.
+        if self.ids_count && packet.skipped == 0 {
             return f64::NEG_INFINITY;
         }
         let timeout = 2.0 * self.context.rtt_ms + RECOVERY_ALLOWANCE_MS;
@@ -164,10 +197,20 @@ impl Sender<'_> {
 
     /// Ids count lost packets one by one. Without them, each run of resent bytes shows at least one.
     fn count_losses(&self, packets: &[Packet]) -> u64 {
-        let resent: Vec<bool> =
-            self.sends.pieces().iter().map(|piece| packets[piece.packet].is_resent()).collect();
+        // Where packets overtake each other, those that are missing at the very end may still be on their way.
+        let overtaken = packets.iter().filter(|packet| packet.is_overtaken && !packet.is_resent());
+        let reordering_ms = overtaken.map(|packet| packet.arrived - packet.sent).fold(0.0, f64::max);
+        let end = packets.iter().map(|packet| packet.arrived).fold(0.0, f64::max);
+        let is_overdue = |packet: &Packet| packet.sent + reordering_ms <= end;
+        let copies = self.sends.pieces().iter().map(|piece| &packets[piece.packet]);
+        let resent: Vec<bool> = copies.map(|packet| packet.is_resent() && is_overdue(packet)).collect();
         let runs = resent.chunk_by(|a, b| a == b).filter(|run| run[0]).count();
-        packets.iter().map(|packet| u64::from(packet.lost)).sum::<u64>().max(runs as u64)
+        packets
+            .iter()
+            .filter(|packet| is_overdue(packet))
+            .map(|packet| u64::from(packet.lost))
+            .sum::<u64>()
+            .max(runs as u64)
     }
 }
 
@@ -196,18 +239,21 @@ impl Walk {
 
 /// Marks the data segments that did not simply continue the stream when they arrived.
 pub(super) fn mark_disturbed(packets: &mut [Packet], by_arrival: &[usize]) {
-    let mut highest = 0;
+    let (mut highest, mut announced) = (0, 0);
     for &index in by_arrival {
         let packet = &mut packets[index];
         if packet.has_data() {
-            packet.disturbed = packet.start != highest;
+            (packet.disturbed, packet.is_overtaken) = (packet.start != highest, packet.start < announced);
             highest = highest.max(packet.end);
         }
+        announced = announced.max(packet.start);
     }
 }
 
-const KEEPALIVE_MS: f64 = 1000.0;
+pub(super) const KEEPALIVE_MS: f64 = 1000.0;
 /// The kernel's timer wheel can fire a one-second timer up to an eighth late.
 const KEEPALIVE_SLACK_MS: f64 = 150.0;
 /// What a sender waits beyond two round trips before it resends.
 const RECOVERY_ALLOWANCE_MS: f64 = 250.0;
+/// Bare ACKs that may stand between two packets of one flight.
+const NEAR_PACKETS: usize = 4;

@@ -4,17 +4,21 @@
 mod clock;
 mod context;
 mod coverage;
+mod echo;
 mod flow;
 mod ids;
 mod loss;
 mod packet;
 #[cfg(test)]
 mod tests;
+mod upload;
 mod view;
+mod window;
 
 pub use self::context::Context;
-pub(crate) use self::context::DELAYED_ACK_MS;
-pub use self::flow::{Carriers, Flow};
+pub use self::flow::{Bounds, Carriers, Flow};
 pub(crate) use self::loss::MIN_RECOVERY_MS;
-pub use self::packet::{Fate, Packet};
+pub use self::packet::{Echo, Fate, Packet};
+pub use self::upload::{Delivery, Upload};
 pub use self::view::KernelView;
+pub use self::window::Window;

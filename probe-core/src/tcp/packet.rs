@@ -21,13 +21,33 @@ pub struct Packet {
     pub lost: u32,
     /// A data segment that overtook, was overtaken or came twice: the sender may have cut its window.
     pub disturbed: bool,
+    /// A packet from further on in the stream had come before it.
+    pub is_overtaken: bool,
+    /// How many of our bytes it acknowledges, or 0 if that is not known.
+    pub acked: i64,
+    /// The peer has no room for more of them.
+    pub is_window_closed: bool,
+    /// It reports that some of them came twice.
+    pub dsack: bool,
+    /// `None` without both ends' timestamps.
+    pub echo: Option<Echo>,
     /// When the sender last showed, by answering a keepalive, that it had sent nothing more.
     pub idle_until: Option<f64>,
     /// As on the wire, whether or not the ids count anything.
     pub ip: IpTag,
     pub(super) tick: Option<i64>,
+    pub(super) tsecr: Option<i64>,
     pub(super) id: Option<i64>,
     pub(super) count: i64,
+}
+
+/// The latest packet that the sender had from us.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Echo {
+    /// When we sent that, so that it covers what had arrived by then.
+    pub acked_until: f64,
+    /// How long the sender had had it.
+    pub lag: f64,
 }
 
 /// Whether a segment is the first copy of its bytes.
@@ -40,6 +60,8 @@ pub enum Fate {
         /// On the scale of [`Packet::sent`]. Minus infinity if nothing bounds it.
         not_before: f64,
     },
+    /// It follows signs of a timeout at the sender. So it had to wait, and may have been lost too.
+    AfterTimeout,
     /// It follows a silence long enough to hide a lost copy, and nothing shows whether there was one.
     Unproven,
 }
@@ -60,3 +82,8 @@ impl Packet {
         self.count
     }
 }
+
+/// The least that a full segment holds on any usual path, tunnels included.
+pub(super) const FULL_BYTES: i64 = 1200;
+/// Of payload, in an Ethernet frame.
+pub(super) const LONGEST_PACKET_BYTES: i64 = 1460;

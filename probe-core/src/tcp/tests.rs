@@ -1,6 +1,7 @@
 use super::context::Context;
 use super::flow::Flow;
 use super::packet::Fate;
+use super::upload::Upload;
 use crate::model::{IpTag, Offset, Segment, Seq, Tick, Time};
 
 /// A segment that left at `sent` ms and took `delay` ms.
@@ -39,17 +40,14 @@ fn flow(wires: &[Wire], sender: Sender) -> Flow {
                 len: wire.len,
                 tsval: sender.ticks_per_ms.map(tick),
                 ip: IpTag::Id(sender.first_id.map_or(0, |first| first.wrapping_add(wire.id))),
-                packets: 1,
+                ..Segment::default()
             };
             (Time(0).plus_ms(wire.sent + wire.delay), segment)
         })
         .collect();
     segments.sort_by_key(|(at, _)| *at);
     let first_seq = Seq(sender.first_seq);
-    Flow::new(
-        segments,
-        Context { origin: Time(0), first_seq, rtt_ms: 20.0, keepalive: true, one_way_from: Offset(0) },
-    )
+    Flow::new(segments, Context { first_seq, rtt_ms: 20.0, keepalive: true, ..Context::default() })
 }
 
 fn fate(flow: &Flow, end: u64) -> Fate {
@@ -162,4 +160,47 @@ fn an_ack_from_beyond_what_we_hold_shows_undelivered_bytes() {
     let mut wires = even(10);
     wires.push(Wire { start: 1500, len: 0, sent: 1400.0, delay: 10.0, id: 18 });
     assert_eq!(flow(&wires, LINUX).undelivered(), 500);
+}
+
+/// The network's share of a request of `bytes` that is written at 0 ms, and the part of it that went on losses. Each ACK has
+/// its time, its number and its window.
+fn upload(bytes: u64, retransmits: &[f64], acks: &[(f64, u32, u16)], dsack: bool) -> (f64, f64) {
+    let segment = |ack: u32, window: u16| Segment { ack: Seq(ack), window, dsack, ..Segment::default() };
+    let segments = acks.iter().map(|&(ms, ack, window)| (Time(0).plus_ms(ms), segment(ack, window)));
+    let flow =
+        Flow::new(segments, Context { rtt_ms: 20.0, own_first_seq: Some(Seq(0)), ..Context::default() });
+    let upload = Upload {
+        written: 0.0,
+        bytes: Some(0..bytes),
+        retransmits: retransmits.into(),
+        hello: None,
+        connect_ms: None,
+    };
+    let delivery = upload.delivery(&flow, 9000.0).unwrap();
+    (delivery.network_ms, delivery.lost_ms)
+}
+
+#[test]
+fn a_delayed_ack_is_not_the_networks_and_a_lost_request_is() {
+    assert_eq!(upload(500, &[], &[(200.0, 500, 9)], false), (20.0, 0.0));
+    assert_eq!(upload(500, &[220.0, 660.0, 1540.0], &[(1600.0, 500, 9)], false), (1560.0, 1540.0));
+}
+
+#[test]
+fn a_request_that_came_twice_had_not_been_lost() {
+    assert_eq!(upload(500, &[220.0, 660.0], &[(680.0, 500, 9)], true), (20.0, 0.0));
+}
+
+#[test]
+fn a_long_upload_is_the_networks_but_for_the_time_that_the_peers_window_was_closed() {
+    let flights = [(20.0, 14_000, 9), (40.0, 42_000, 9), (60.0, 98_000, 9), (80.0, 100_000, 9)];
+    assert_eq!(upload(100_000, &[], &flights, false).0, 80.0);
+    let held = [
+        (20.0, 14_000, 9),
+        (40.0, 42_000, 0),
+        (3040.0, 42_000, 9),
+        (3060.0, 98_000, 9),
+        (3080.0, 100_000, 9),
+    ];
+    assert_eq!(upload(100_000, &[1000.0], &held, false), (80.0, 0.0));
 }

@@ -32,7 +32,7 @@ pub fn gaps(finding: &Finding) -> Vec<Gap> {
             (<[_]>::first(pair).map_or(0, |(index, _): &(usize, _)| *index), arrival(pair));
         let stall = finding.stalls.binary_search_by_key(&after_frame, |stall| stall.after_frame);
         let steps = step(pair, |frame| frame.sent_ms).zip(step(pair, |frame| frame.generated_ms));
-        let cause = match (stall, steps.filter(|_| finding.jitter_ms.network.is_some())) {
+        let cause = match (stall, steps.filter(|_| finding.jitter_ms.generation.is_some())) {
             (Ok(index), _) => finding.stalls[index].cause,
             _ if ms - usual < QUIET_MS.max(usual * NOTABLE) => Cause::None,
             (_, Some((sent, generated))) => largest([ms - sent, sent - generated, generated - usual], 0.0),

@@ -1,12 +1,13 @@
 //! Estimates when the sender gave each piece to TCP.
 //!
-//! A timestamp says when a segment left. That is later than the handoff if TCP held it, for loss recovery or for
-//! a full congestion window, and such a wait is the network's.
+//! A timestamp says when a segment left. That is later than the handoff if TCP held it, for loss recovery, for a full
+//! congestion window or to pace a burst, and such a wait is the network's.
 
-use super::batches;
-use super::batches::{Batch, SLOWEST_PACE};
+use std::ops::Range;
+
+use super::batches::{self, Batch, SLOWEST_PACE};
 use crate::model::Offset;
-use crate::tcp::{Carriers, DELAYED_ACK_MS, Fate, Flow, Packet};
+use crate::tcp::{Carriers, Fate, Flow, Packet, Window};
 
 pub struct Handoff {
     pub times: Vec<f64>,
@@ -16,157 +17,245 @@ pub struct Handoff {
     pub pace: Option<f64>,
 }
 
-/// `carriers` are each piece's packets. A `suspect` packet is taken for a retransmission.
-pub fn estimate(flow: &Flow, carriers: &[Carriers], suspect: Option<usize>) -> Handoff {
-    let left: Vec<f64> = carriers.iter().map(|carriers| flow.packets[carriers.last].sent).collect();
-    let batches = batches::group(&left);
-    let is_resent = |piece: usize| {
-        flow.packets[carriers[piece].lead].is_resent() || suspect == Some(carriers[piece].lead)
-    };
-    let window = Window::new(flow);
-    let waits: Vec<Wait> = (0..batches.len())
-        .map(|n| match batches[n].pieces().any(is_resent) {
-            true => Wait::Recovery,
-            false if n == 0 => Wait::Free,
-            false => window.wait(carriers[batches[n].first].last),
-        })
-        .collect();
-
-    // The batches that TCP had no reason to hold show how the sender behaves of its own accord.
-    let free = || batches.iter().zip(&waits).filter(|(_, wait)| **wait == Wait::Free).map(|(batch, _)| batch);
-    let own_batch = batches::usual_batch(free());
-    let is_backlog = |batch: &Batch| batch.len > if own_batch > 1 { 2 * own_batch } else { 1 };
-
-    let rough_pace = batches::rough_pace(&batches);
-    let mut held_batches = vec![false; batches.len()];
-    for (n, batch) in batches.iter().enumerate() {
-        let draining = n > 0 && held_batches[n - 1] && batch.start - batches[n - 1].end < flow.ack_wait_ms();
-        held_batches[n] = match waits[n] {
-            Wait::Recovery => true,
-            Wait::Window if is_backlog(batch) => true,
-            _ => {
-                draining
-                    && (is_backlog(batch)
-                        || batch.is_hurried(&batches[n - 1], rough_pace)
-                        || (own_batch == 1 && batches.get(n + 1).is_some_and(is_backlog)))
-            }
-        };
-    }
-    let held: Vec<bool> = batches
-        .iter()
-        .zip(held_batches)
-        .flat_map(|(batch, held)| batch.pieces().map(move |_| held))
-        .collect();
-
-    let spans = batches.chunk_by(|a, b| held[a.first] == held[b.first]).filter(|span| !held[span[0].first]);
-    let unheld: Vec<Vec<Batch>> = spans.map(|span| batches::rejoin(span, rough_pace)).collect();
-    let pace = batches::pace(unheld.iter().flat_map(|span| span.windows(2)));
-
-    let mut times = left;
-    let mut first = 0;
-    for run in held.chunk_by(|a, b| a == b) {
-        if run[0] {
-            let not_before = not_before(&flow.packets[carriers[first].lead]);
-            place(&mut times, first..first + run.len(), not_before, pace, own_batch);
-        }
-        first += run.len();
-    }
-    Handoff { times, held, pace }
-}
-
+/// Why a batch may have left later than TCP was given it.
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
     Free,
     /// The congestion window may have been full, and it left when an ACK was due.
     Window,
+    /// It is the rest of a write that TCP had cut into segments.
+    Rest,
     Recovery,
 }
 
-/// What the sender had in flight.
-struct Window<'a> {
-    flow: &'a Flow,
-    /// The packets with data, in the order of sending.
-    data: Vec<usize>,
-    /// For each of them, the earliest that the sender can have had an ACK for it and all before it.
-    acked: Vec<f64>,
-    /// For each of them, the packets on the wire up to and including it.
-    counts: Vec<i64>,
-    /// When loss or reordering first gave the sender cause to cut its window.
-    cut_from: f64,
+/// What is known of how the pieces left.
+pub struct Departures<'a> {
+    pub flow: &'a Flow,
+    /// Each piece's packets.
+    pub carriers: &'a [Carriers],
+    /// Pieces that end at the same offset were one write.
+    pub ends: &'a [Offset],
+    /// Under Nagle's algorithm, a wait for an ACK is the sender's own choice.
+    pub is_nagled: bool,
 }
 
-impl<'a> Window<'a> {
-    fn new(flow: &'a Flow) -> Self {
-        let data: Vec<usize> = (0..flow.packets.len()).filter(|&n| flow.packets[n].has_data()).collect();
-        let (mut latest, mut count) = (f64::NEG_INFINITY, 0);
-        let (mut acked, mut counts) = (Vec::new(), Vec::new());
-        for packet in data.iter().map(|&n| &flow.packets[n]) {
-            let ready = flow.ready(Offset(packet.end.max(0) as u64)).filter(|_| !packet.disturbed);
-            latest = latest.max(ready.unwrap_or(packet.arrived).min(packet.arrived) + flow.rtt_ms);
-            count += packet.count() + i64::from(packet.skipped);
-            acked.push(latest);
-            counts.push(count);
-        }
-        let troubled = flow.packets.iter().find(|packet| packet.disturbed || packet.is_resent());
-        Self { flow, data, acked, counts, cut_from: troubled.map_or(f64::INFINITY, |packet| packet.sent) }
-    }
+/// The packets that `was_lost` names are taken for retransmissions. `lean` is as in a [`Theory`](super::history::Theory).
+pub fn estimate(departures: Departures, was_lost: impl Fn(usize) -> bool, lean: f64) -> Handoff {
+    let Departures { flow, carriers, ends, is_nagled } = departures;
+    let left = |carriers: &Carriers| {
+        let last = flow.packets[carriers.last].sent;
+        if is_nagled { last } else { last.min(flow.packets[carriers.first].sent) }
+    };
+    let mut times: Vec<f64> = carriers.iter().map(left).collect();
+    let batches = batches::group(&times);
+    let mut waits = waits(flow, carriers, &batches, was_lost, lean < 0.0);
+    waits.iter_mut().filter(|wait| is_nagled && **wait != Wait::Recovery).for_each(|wait| *wait = Wait::Free);
 
-    fn wait(&self, packet: usize) -> Wait {
-        let Some(previous) = self.data.partition_point(|&n| n < packet).checked_sub(1) else {
-            return Wait::Free;
+    // The batches that TCP had no reason to hold show how the sender behaves of its own accord.
+    let own_batch = batches::own_batch(&sends(&batches, &waits).concat());
+    let with_its_rest = |batch: &Batch| Batch {
+        end: flow.packets[carriers[batch.pieces().end - 1].last].sent.max(batch.end),
+        ..*batch
+    };
+    let waits = confirm(flow, &batches.iter().map(with_its_rest).collect::<Vec<_>>(), waits, own_batch);
+    let rough_pace = batches::rough_pace(&batches);
+    let sends: Vec<Vec<Batch>> =
+        sends(&batches, &waits).iter().map(|span| batches::rejoin(span, rough_pace)).collect();
+    let pace = batches::pace(sends.iter().flat_map(|span| span.windows(2)), times.len());
+
+    let held =
+        batches.iter().zip(&waits).flat_map(|(batch, wait)| batch.pieces().map(|_| *wait != Wait::Free));
+    let mut next = 0;
+    for run in waits.chunk_by(|a, b| (*a == Wait::Free) == (*b == Wait::Free)) {
+        let (first, end) = (next, next + run.len());
+        next = end;
+        if run[0] == Wait::Free {
+            continue;
+        }
+        let pieces = batches[first].first..batches[end - 1].pieces().end;
+        let lead = carriers[pieces.start].lead;
+        // The first piece after the run was made a whole batch before that batch left.
+        let after = batches.get(end).map(|after| after.start - pace.unwrap_or(0.0) * (after.len - 1) as f64);
+        // A short segment had emptied the sender's queue, unless it was a retransmission.
+        let is_recovery = run.contains(&Wait::Recovery);
+        let mut emptied = f64::NEG_INFINITY;
+        let floor = |piece: usize| {
+            let before = piece
+                .checked_sub(1)
+                .map(|before| carriers[before].last)
+                .filter(|last| *last != carriers[piece].first);
+            let short = before.filter(|last| !flow.is_cut(*last) && !is_recovery);
+            emptied = short.map_or(emptied, |last| flow.packets[last].sent);
+            emptied
         };
-        let (before, sent) = (self.flow.packets[self.data[previous]].sent, self.flow.packets[packet].sent);
-        let oldest = self.acked.partition_point(|&acked| acked <= before).min(previous);
-        let in_flight = self.counts[previous] - oldest.checked_sub(1).map_or(0, |n| self.counts[n]);
-        let smallest_window = if sent > self.cut_from { SMALLEST_WINDOW } else { INITIAL_WINDOW };
-        // A delayed ACK also waits for the next packet.
-        let ack_due = self.acked[(oldest + 1).min(previous)] + DELAYED_ACK_MS;
-        if in_flight >= smallest_window && sent <= ack_due { Wait::Window } else { Wait::Free }
+        let goes_on = batches.get(end).zip(pace).is_some_and(|(next, pace)| {
+            next.start - batches[end - 1].end < pace * next.len.max(own_batch) as f64 * batches::PAUSE
+        });
+        let run = Run { floors: pieces.clone().map(floor).collect(), ends, pieces, after, goes_on, pace };
+        let is_flush = |before: Batch| {
+            before.len > 2 * own_batch && batches[first].start - before.end < PACED * flow.ack_wait_ms()
+        };
+        match first.checked_sub(1).map(|before| batches[before]) {
+            None => run.place_opening(&mut times, flow, lead, lean),
+            Some(before) if waits[first] == Wait::Rest || is_flush(before) => {
+                run.place_flush(&mut times, before)
+            }
+            Some(_) if lean > 0.0 && goes_on => run.place_between(&mut times, f64::INFINITY, own_batch),
+            Some(_) => run.place_between(&mut times, not_before(&flow.packets[lead]), own_batch),
+        }
     }
+    Handoff { times, held: held.collect(), pace }
+}
+
+fn waits(
+    flow: &Flow,
+    carriers: &[Carriers],
+    batches: &[Batch],
+    was_lost: impl Fn(usize) -> bool,
+    is_lenient: bool,
+) -> Vec<Wait> {
+    let is_recovered = |piece: usize| {
+        let packet = &flow.packets[carriers[piece].lead];
+        // Without a clock, only its neighbours show when a packet that they overtook had left.
+        matches!(packet.fate, Fate::Resent { .. } | Fate::AfterTimeout)
+            || (packet.is_overtaken && flow.tick_ms.is_none())
+            || was_lost(carriers[piece].lead)
+    };
+    let window = Window::new(flow);
+    let wait = |batch: &Batch| {
+        let (own, before) = (carriers[batch.first], batch.first.checked_sub(1).map(|piece| carriers[piece]));
+        match before {
+            _ if batch.pieces().any(is_recovered) => Wait::Recovery,
+            Some(before) if before.first != before.last && before.last == own.first => Wait::Rest,
+            _ if !window.may_have_held(own.first, is_lenient) => Wait::Free,
+            _ if window.was_collapsed(own.first) => Wait::Recovery,
+            _ => Wait::Window,
+        }
+    };
+    batches.iter().map(wait).collect()
+}
+
+/// A full window held something only if a backlog follows. And what drains behind a held batch was held too.
+fn confirm(flow: &Flow, batches: &[Batch], mut waits: Vec<Wait>, own_batch: usize) -> Vec<Wait> {
+    let is_backlog = |batch: &Batch| batch.len > if own_batch > 1 { 2 * own_batch } else { 1 };
+    let rough_pace = batches::rough_pace(batches);
+    for (n, batch) in batches.iter().enumerate() {
+        let is_cut = waits.get(n + 1) == Some(&Wait::Rest);
+        let is_draining = || {
+            n > 0
+                && waits[n - 1] != Wait::Free
+                && batch.start - batches[n - 1].end
+                    < flow.ack_wait_ms() * if is_backlog(batch) { PACED } else { 1.0 }
+                && (is_backlog(batch)
+                    || batch.is_hurried(&batches[n - 1], rough_pace)
+                    || (own_batch == 1 && batches.get(n + 1).is_some_and(is_backlog)))
+        };
+        waits[n] = match waits[n] {
+            Wait::Window if is_backlog(batch) || is_cut => Wait::Window,
+            Wait::Free | Wait::Window if is_draining() => Wait::Window,
+            Wait::Window => Wait::Free,
+            wait => wait,
+        };
+    }
+    waits
+}
+
+/// The spans of batches that left freely, each batch with the rest of its write.
+fn sends(batches: &[Batch], waits: &[Wait]) -> Vec<Vec<Batch>> {
+    let mut spans: Vec<Vec<Batch>> = vec![Vec::new()];
+    for (batch, wait) in batches.iter().zip(waits) {
+        let span = spans.len() - 1;
+        match (wait, spans[span].last_mut()) {
+            (Wait::Free, _) => spans[span].push(*batch),
+            (Wait::Rest, Some(last)) => last.len += batch.len,
+            // The window may have cut the last one short.
+            (_, Some(_)) => {
+                spans[span].pop_if(|last| *wait == Wait::Window && batch.len > 1 && last.first > 0);
+                spans.push(Vec::new());
+            }
+            (_, None) => {}
+        }
+    }
+    spans
 }
 
 fn not_before(packet: &Packet) -> f64 {
     let idle_until = packet.idle_until.unwrap_or(f64::NEG_INFINITY);
     match packet.fate {
         Fate::Resent { not_before } => not_before.max(idle_until),
-        Fate::First | Fate::Unproven => idle_until,
+        Fate::First | Fate::Unproven | Fate::AfterTimeout => idle_until,
     }
 }
 
-/// Spreads held pieces between their neighbours, never later than they in fact left.
-fn place(
-    times: &mut [f64],
-    run: std::ops::Range<usize>,
-    not_before: f64,
+/// Pieces in a row that TCP held.
+struct Run<'a> {
+    ends: &'a [Offset],
+    pieces: Range<usize>,
+    /// When the next piece was made, if there is one.
+    after: Option<f64>,
+    /// That one left as soon as was to be expected, so the model was still at work when the run had drained.
+    goes_on: bool,
+    /// For each piece, a time at which TCP did not have it yet.
+    floors: Vec<f64>,
     pace: Option<f64>,
-    batch_len: usize,
-) {
-    let count = run.len() as f64;
-    let before = run.start.checked_sub(1).map(|n| times[n]);
-    // The next batch's first piece was made a whole batch before that batch left.
-    let after = times.get(run.end).map(|after| after - pace.unwrap_or(0.0) * (batch_len - 1) as f64);
-    let (first, step) = match (before, after, pace) {
-        (Some(before), Some(after), _) => {
-            let even = ((after - before) / (count + 1.0)).max(0.0);
-            let step = pace.filter(|pace| even > pace * SLOWEST_PACE).unwrap_or(even);
-            (not_before.min(after - count * step).max(before + step), step)
+}
+
+impl Run<'_> {
+    /// When its first piece was made, if the next free one followed at the usual pace.
+    fn counted_back(&self) -> Option<f64> {
+        Some(self.after.filter(|_| self.goes_on)? - self.pace? * self.pieces.len() as f64)
+    }
+
+    /// The stream's first pieces. Where the pace does not lead back to them, only the packets around them are left.
+    fn place_opening(&self, times: &mut [f64], flow: &Flow, lead: usize, lean: f64) {
+        let bounds = flow.first_sent_between(lead);
+        let guess =
+            (bounds.earliest + bounds.likely_latest + lean * (bounds.likely_latest - bounds.earliest)) / 2.0;
+        let step = self.pace.unwrap_or(0.0);
+        let counted = self.counted_back().filter(|first| *first <= bounds.latest + step);
+        let first = counted.map_or(guess, |first| first + lean * step / 2.0);
+        self.spread(times, bounds.earliest, |position| first.min(bounds.latest) + position as f64 * step);
+    }
+
+    /// It follows a backlog that the sender let go, of which TCP could send only the start.
+    fn place_flush(&self, times: &mut [f64], flush: Batch) {
+        let owed_from = flush.first.checked_sub(1).map(|before| times[before]);
+        let step = self.pace.unwrap_or(0.0);
+        let first = self.counted_back().or(owed_from.map(|from| from + step * (flush.len + 1) as f64));
+        self.spread(times, flush.end, |position| {
+            first.map_or(flush.end, |first| first + position as f64 * step)
+        });
+    }
+
+    /// Spreads it between its neighbours, in batches as large as the sender's own.
+    fn place_between(&self, times: &mut [f64], not_before: f64, batch_len: usize) {
+        let (count, before) = (self.pieces.len() as f64, times[self.pieces.start - 1]);
+        let (first, step) = match self.after {
+            Some(after) => {
+                let even = ((after - before) / (count + 1.0)).max(0.0);
+                let step = self.pace.filter(|pace| even > pace * SLOWEST_PACE).unwrap_or(even);
+                (not_before.min(after - count * step).max(before + step), step)
+            }
+            None => {
+                let step = self.pace.unwrap_or((times[self.pieces.end - 1] - before) / count);
+                (not_before.max(before + step), step)
+            }
+        };
+        let batch_end = |position: usize| ((position / batch_len + 1) * batch_len).min(self.pieces.len()) - 1;
+        self.spread(times, before, |position| first + batch_end(position) as f64 * step);
+    }
+
+    /// Gives each piece its `estimate`, but in order, not before `earliest`, and never later than it in fact left.
+    fn spread(&self, times: &mut [f64], earliest: f64, estimate: impl Fn(usize) -> f64) {
+        let mut next = times.get(self.pieces.end).copied().unwrap_or(f64::INFINITY);
+        for (position, time) in times[self.pieces.clone()].iter_mut().enumerate().rev() {
+            let piece = self.pieces.start + position;
+            let ends_a_write = piece + 1 == self.pieces.end || self.ends[piece] != self.ends[piece + 1];
+            next = next.min(*time).min(if ends_a_write { estimate(position) } else { f64::INFINITY });
+            *time = next.max(earliest.max(self.floors[position]).min(*time));
         }
-        (Some(before), None, pace) => {
-            let step = pace.unwrap_or((times[run.end - 1] - before) / count);
-            (not_before.max(before + step), step)
-        }
-        (None, Some(after), Some(pace)) => (after - count * pace, pace),
-        (None, ..) => return,
-    };
-    let mut next = times.get(run.end).copied().unwrap_or(f64::INFINITY);
-    for (position, time) in times[run.clone()].iter_mut().enumerate().rev() {
-        let batch_end = ((position / batch_len + 1) * batch_len).min(run.len()) - 1;
-        next = next.min(*time).min(first + batch_end as f64 * step);
-        *time = next.max(before.unwrap_or(f64::NEG_INFINITY));
     }
 }
 
-/// Linux starts with 10 packets; one may be waiting for a delayed ACK that we cannot see.
-const INITIAL_WINDOW: i64 = 9;
-/// After a loss. One packet in flight is also Nagle's rule, which is a buffer.
-const SMALLEST_WINDOW: i64 = 2;
+/// After a timeout, a sender that paces can take this many times as long as the ACK to send more.
+const PACED: f64 = 1.5;

@@ -36,14 +36,22 @@ pub(super) fn largest_step(before: Times, after: Times) -> Cause {
 
 /// The largest of network, buffer and generation, if it leads by `margin`.
 pub(super) fn largest(parts: [f64; 3], margin: f64) -> Cause {
-    let mut ranked = [(parts[0], Cause::Network), (parts[1], Cause::Buffer), (parts[2], Cause::Generation)];
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    if ranked[0].0 - ranked[1].0 > margin { ranked[0].1 } else { Cause::Unknown }
+    leader(parts, margin)
+        .map_or(Cause::Unknown, |part| [Cause::Network, Cause::Buffer, Cause::Generation][part])
 }
 
+/// The index of the largest part, if it leads by `margin`.
+pub(super) fn leader(parts: [f64; 3], margin: f64) -> Option<usize> {
+    let mut ranked = [0, 1, 2];
+    ranked.sort_by(|&a, &b| parts[b].total_cmp(&parts[a]));
+    (parts[ranked[0]] - parts[ranked[1]] > margin).then_some(ranked[0])
+}
+
+/// Fewer say too little of how even a stream is.
+pub(crate) const FEWEST_GAPS: usize = 10;
 /// Rounding two times to ticks moves a gap by this many ticks, as a standard deviation: √(1/6).
 const TICK_NOISE: f64 = 0.41;
 /// Of the largest part. The parts are estimates, so a closer race has no winner.
-const JITTER_MARGIN: f64 = 0.15;
+const JITTER_MARGIN: f64 = 0.3;
 /// Of the stall. Two causes closer than this share it, and neither is named.
-const STALL_MARGIN: f64 = 0.1;
+const STALL_MARGIN: f64 = 0.25;

@@ -26,7 +26,7 @@ impl Verdict<'_> {
             Self::Empty(shortfall) | Self::Truncated(shortfall) => of_shortfall(*shortfall, evidence),
             Self::Stalled(Silence::Pings(_)) => Blame::Upstream,
             Self::Stalled(Silence::Undelivered(_)) | Self::SilentDrop(_) => Blame::Network,
-            Self::Stalled(_) | Self::WrongAnswer | Self::TimedOut => Blame::Unknown,
+            Self::Stalled(_) | Self::Severed(_) | Self::WrongAnswer | Self::TimedOut => Blame::Unknown,
         })
     }
 
@@ -40,6 +40,7 @@ impl Verdict<'_> {
             ),
             Self::Stalled(_) | Self::SilentDrop(_) | Self::TimedOut => (true, false),
             Self::Interrupted(cut) => (false, cut.is_some()),
+            Self::Severed(_) => (false, true),
             _ => return None,
         };
         let (host, attempt) = (&evidence.connection.host, evidence.span());

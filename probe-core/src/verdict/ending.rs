@@ -7,6 +7,7 @@ use crate::model::{
     Outcome, RelayError,
 };
 use crate::response::Evidence;
+use crate::tcp::{Flow, KernelView};
 
 /// An outcome with its evidence.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +35,8 @@ pub enum Verdict<'a> {
     WrongAnswer,
     /// `None` for a tidy end of the body.
     Interrupted(Option<&'a Cut>),
+    /// A FIN or reset ended it, and nothing shows that the relay sent that.
+    Severed(&'a Cut),
     /// We gave up waiting for content, and the path was not flagged dead.
     Stalled(Silence),
     /// We gave up, and the path was still dead.
@@ -57,13 +60,24 @@ pub enum Silence {
     Dripping,
     /// Only TCP answered.
     Alive,
+    /// Something drops keepalives, but TCP acknowledged data that we sent in their place.
+    Filtered,
     /// Nothing came, and keepalives were off, so a dead path would look the same.
     Unprobed,
 }
 
 impl<'a> Verdict<'a> {
-    /// `undelivered` is what the kernel's trace shows to be sent and stuck.
-    pub fn of(evidence: &'a Evidence<'a>, undelivered: u64) -> Self {
+    /// Without the kernel's view, nothing is known to be stuck on the way, nor who sent a FIN or a reset.
+    pub fn of(evidence: &'a Evidence<'a>, kernel: Option<&KernelView>) -> Self {
+        let undelivered = kernel.and_then(|kernel| kernel.flow.as_ref()).map_or(0, Flow::undelivered);
+        // TLS vouches for a close_notify and for HTTP/2's frames, and no middlebox sits on loopback.
+        let may_be_forged = |cut: &Cut| {
+            let is_bare = matches!(cut, Cut::Reset | Cut::ClosedAbruptly)
+                || (*cut == Cut::Closed && evidence.connection.tls.is_none());
+            is_bare
+                && !evidence.connection.is_loopback()
+                && !kernel.is_some_and(KernelView::was_closed_by_peer)
+        };
         let reading = &evidence.reading;
         match (&evidence.exchange.end.how, &evidence.exchange.head) {
             (Ending::Failed(failure), _) => return Self::NoConnection(failure),
@@ -81,6 +95,7 @@ impl<'a> Verdict<'a> {
             (.., Some(document)) => Self::NotAStream(document),
             _ if ended => Self::of_answer(evidence),
             (Ending::BodyEnd, ..) if reading.finish.is_some() => Self::of_answer(evidence),
+            (Ending::Cut(cut), ..) if may_be_forged(cut) => Self::Severed(cut),
             (Ending::Cut(cut), ..) => Self::Interrupted(Some(cut)),
             (Ending::Idle | Ending::Deadline, ..) => Self::of_silence(evidence, undelivered),
             _ => Self::Interrupted(None),
@@ -107,7 +122,7 @@ impl<'a> Verdict<'a> {
             Self::Empty(_) => Outcome::Empty,
             Self::Truncated(_) => Outcome::Truncated,
             Self::WrongAnswer => Outcome::WrongAnswer,
-            Self::Interrupted(_) => Outcome::Interrupted,
+            Self::Interrupted(_) | Self::Severed(_) => Outcome::Interrupted,
             Self::Stalled(_) => Outcome::Stalled,
             Self::SilentDrop(_) => Outcome::SilentDrop,
             Self::TimedOut => Outcome::TimedOut,
@@ -206,6 +221,7 @@ impl<'a> Verdict<'a> {
             }
             _ if evidence.exchange.head.is_none() && bytes > 0 => Silence::PartialHead(bytes),
             _ if evidence.connection.path.last_read > Some(halfway.max(parsed)) => Silence::Dripping,
+            _ if evidence.connection.path.passes_keepalives == Some(false) => Silence::Filtered,
             _ if evidence.connection.keepalive => Silence::Alive,
             _ => Silence::Unprobed,
         })

@@ -6,13 +6,13 @@ use super::ending::{Silence, Verdict};
 use super::own_trouble::discount_own_gaps;
 use super::tokens::count_tokens;
 use crate::model::{
-    Answer, Cause, Clock, Close, Cut, Ending, FailureKind, Finding, FrameKind, FrameTimes, Handshake, Http,
-    Mark, Outcome, REQUEST_ID_HEADERS, STALL_MS, SdkUse, Span, Stall, Tcp, TcpEnd, TcpEvent, Time, Timing,
-    Tls, human_ms, round_ms,
+    Answer, Api, Cause, Clock, Close, Cut, Ending, FailureKind, Finding, FirstTokenSource, FirstTokenSplit,
+    FrameKind, FrameTimes, Handshake, Head, Http, Mark, Outage, Outcome, REQUEST_ID_HEADERS, STALL_MS,
+    SdkUse, Span, Stall, Tcp, TcpEnd, TcpEvent, Time, Timing, Tls, human_ms, round_ms,
 };
 use crate::response::Evidence;
-use crate::tcp::{Flow, KernelView};
-use crate::timing::{Attribution, Piece, attribute};
+use crate::tcp::{Delivery, Flow, KernelView};
+use crate::timing::{Attribution, Piece, attribute, split_first_token};
 
 /// Judges one exchange: how it ended, whose fault that was, and what made its stream uneven. The finding has its `frames`.
 ///
@@ -65,13 +65,15 @@ impl<'a> Judge<'a> {
                 index,
                 end: frame.mark.end,
                 read: frame.mark.read.ms_since(evidence.connection.started) - coalesced(frame.mark),
+                kind: frame.kind,
+                bytes: frame.output_bytes,
             })
             .collect();
         let mut attribution = attribute(&pieces, flow);
         let stalls = attribution.stalls.len();
         let is_disturbed = discount_own_gaps(&mut attribution, &pieces, evidence);
         let lost_a_stall = attribution.stalls.len() < stalls;
-        let verdict = Verdict::of(evidence, flow.map_or(0, Flow::undelivered));
+        let verdict = Verdict::of(evidence, kernel.as_ref());
         Self { evidence, kernel, verdict, attribution, is_disturbed, lost_a_stall }
     }
 
@@ -89,6 +91,7 @@ impl<'a> Judge<'a> {
         let (sdk_raises, sdk_raises_in) = self.sdk_raises();
         let unreadable = matches!(outcome, Outcome::ErrorInStream | Outcome::Malformed | Outcome::NotAStream);
         let timing = self.timing();
+        let first_token = timing.first_token.map(|_| self.first_token());
         let (own_silence, last_silence): (Vec<_>, Vec<_>) = self
             .last_silence()
             .into_iter()
@@ -109,6 +112,8 @@ impl<'a> Judge<'a> {
                 || !own_silence.is_empty()
                 || (has_content && timing.first_token.is_none()),
             timing_ms: timing,
+            first_token_split_ms: first_token.map(|(split, _)| split).unwrap_or_default(),
+            first_token_source: first_token.map(|(_, source)| source),
             tokens: count_tokens(evidence, &self.attribution, self.is_disturbed),
             answer: Answer {
                 model: reading.model.clone(),
@@ -117,7 +122,7 @@ impl<'a> Judge<'a> {
                 reasoning_bytes: is_ok.then_some(reading.reasoning_bytes),
             },
             jitter_ms: self.attribution.jitter,
-            jitter_source: has_content.then_some(self.attribution.source),
+            jitter_source: self.attribution.source,
             buffered: self.buffered(),
             stalls: self
                 .attribution
@@ -252,12 +257,29 @@ impl<'a> Judge<'a> {
             first_token: first(FrameKind::is_content),
             first_text: evidence.reading.first_text.and_then(|mark| self.wait_for(self.at(mark))),
             total: self.wait_for(self.end()).filter(|_| !self.is_disturbed),
+            upstream_reported: evidence.exchange.head.as_ref().and_then(Head::upstream_ms),
+        }
+    }
+
+    /// The network's share of the time until the relay had the request, if the packets show it.
+    pub fn delivery(&self) -> Option<Delivery> {
+        let answered = self.attribution.times.first()?.arrived;
+        self.kernel.as_ref()?.delivery(self.evidence.connection, self.evidence.exchange, answered)
+    }
+
+    fn first_token(&self) -> (FirstTokenSplit, FirstTokenSource) {
+        let written = self.evidence.asked_at().ms_since(self.evidence.connection.started);
+        match self.delivery() {
+            Some(delivery) => split_first_token(&self.attribution.openings, written, delivery),
+            None => (FirstTokenSplit::default(), FirstTokenSource::Unknown),
         }
     }
 
     /// A relay that only pretends to stream sends a long answer as one frame.
     fn buffered(&self) -> Option<bool> {
-        let one_lump = self.attribution.times.len() == 1 && self.evidence.reading.answer_bytes >= LUMP_BYTES;
+        let is_gemini = self.evidence.exchange.request.api == Api::Gemini;
+        let least_bytes = if is_gemini { GEMINI_LUMP_BYTES } else { LUMP_BYTES };
+        let one_lump = self.attribution.times.len() == 1 && self.evidence.reading.answer_bytes >= least_bytes;
         self.attribution.buffered.or((one_lump && self.kernel.is_some()).then_some(true))
     }
 
@@ -266,9 +288,11 @@ impl<'a> Judge<'a> {
         let cause = match self.verdict {
             Verdict::SilentDrop(_) | Verdict::Stalled(Silence::Undelivered(_)) => Cause::Network,
             Verdict::Stalled(Silence::Pings(_)) => Cause::Generation,
-            Verdict::Stalled(_) | Verdict::TimedOut | Verdict::Interrupted(_) | Verdict::Completed { .. } => {
-                Cause::Unknown
-            }
+            Verdict::Stalled(_)
+            | Verdict::TimedOut
+            | Verdict::Interrupted(_)
+            | Verdict::Severed(_)
+            | Verdict::Completed { .. } => Cause::Unknown,
             _ => return None,
         };
         let (after_frame, last) = self.evidence.reading.content().next_back()?;
@@ -302,9 +326,17 @@ impl<'a> Judge<'a> {
             _ => evidence.connection.connect.map(|_| TcpEnd::Local),
         };
         let retransmits = self.kernel.as_ref().map(KernelView::retransmits);
+        // A firewall that drops keepalives looks like an outage too, and one that ends with the first token.
+        let is_shown = |outage: &Outage| {
+            !outage.healed
+                || evidence.connection.path.passes_keepalives == Some(true)
+                || self.flow().is_some_and(Flow::shows_an_outage)
+                || retransmits.is_some_and(|(_, data)| data > 1)
+        };
         Tcp {
             peer: evidence.connection.peer.clone(),
             via_proxy: evidence.connection.proxied,
+            local_peer: evidence.connection.has_local_peer(),
             rtt_ms: self.flow().and(evidence.connection.path.min_rtt_ms).map(round_ms),
             syn_retransmits: retransmits.map(|(syn, _)| syn),
             retransmits: self.flow().and(retransmits).map(|(_, data)| data),
@@ -314,6 +346,7 @@ impl<'a> Judge<'a> {
                 .connection
                 .path
                 .outage
+                .filter(is_shown)
                 .map(|outage| round_ms(outage.flagged.ms_since(outage.last_packet))),
             lost_events: evidence.connection.kernel.as_ref().map(|log| log.lost),
         }
@@ -377,3 +410,5 @@ impl<'a> Judge<'a> {
 
 /// Far more than one token, and less than the default answer.
 const LUMP_BYTES: u64 = 100;
+/// Gemini's own frames hold about 100 bytes, and at times several times that.
+const GEMINI_LUMP_BYTES: u64 = 1000;

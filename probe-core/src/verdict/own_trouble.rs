@@ -52,7 +52,7 @@ pub(super) fn discount_own_gaps(
     if !after_frames.is_empty() {
         attribution.stalls.retain(|stall| after_frames.binary_search(&stall.after_frame).is_err());
         attribution.jitter = Jitter { local: attribution.jitter.local, ..Jitter::default() };
-        (attribution.source, attribution.buffered) = (Cause::Unknown, None);
+        (attribution.source, attribution.buffered) = (attribution.source.and(Some(Cause::Unknown)), None);
     }
     !after_frames.is_empty()
 }

@@ -4,8 +4,8 @@ use super::blame::{OwnTrouble, is_challenge};
 use super::cap::Shortfall;
 use super::ending::{Silence, Verdict};
 use crate::model::{
-    Cause, Cut, Document, Failure, FailureKind, Finding, FrameKind, Grade, Head, Oddity, Stall, counted,
-    human_ms,
+    Cause, Cut, Document, Failure, FailureKind, Finding, FirstTokenSource, FrameKind, Grade, Head, Oddity,
+    STALL_MS, Stall, counted, human_ms,
 };
 use crate::response::Evidence;
 
@@ -72,6 +72,11 @@ impl Verdict<'_> {
                 let marker = evidence.own_end_marker().unwrap_or("proper end");
                 format!("{} {so_far}, with no {marker}.{}", interruption(*cut), other_dialect(evidence))
             }
+            Self::Severed(cut) => format!(
+                "The connection was {} {so_far}, with no {}. Nothing shows whether the relay did that, or a middlebox in its name.",
+                if **cut == Cut::Reset { "reset" } else { "closed (FIN)" },
+                evidence.own_end_marker().unwrap_or("proper end"),
+            ),
             Self::Stalled(heard) => format!("No output came for {silence} {so_far}. {}.", meanwhile(*heard)),
             Self::SilentDrop(outage) => format!(
                 "The path went dead {so_far}, with no FIN or reset. It was flagged {} after its last packet, \
@@ -98,27 +103,55 @@ fn completed(evidence: &Evidence, finding: &Finding, by_our_cap: bool) -> String
     let flow = match (worst, finding.jitter_ms.total, finding.jitter_source) {
         (Some(stall), ..) => {
             let duration = human_ms(stall.duration_ms);
-            format!(" It stalled for {duration} after frame {}, {}.", stall.after_frame, origin(stall.cause))
+            format!(
+                " It stalled for {duration} after frame {}, {}.",
+                stall.after_frame,
+                origin(stall.cause, finding)
+            )
         }
-        _ if finding.buffered == Some(true) => " Most of it left the sender in batches.".into(),
+        _ if finding.buffered == Some(true) => {
+            format!(" Most of it was held behind {}, and left in batches.", edge(finding))
+        }
         (None, Some(total), Some(Cause::None)) => {
             format!(" The flow was even: {} of jitter.", human_ms(total))
         }
         (None, Some(total), Some(cause)) => {
-            format!(" It had {} of jitter, {}.", human_ms(total), origin(cause))
+            format!(" It had {} of jitter, {}.", human_ms(total), origin(cause, finding))
         }
-        _ => String::new(),
+        (None, None, Some(_)) => String::new(),
+        _ => " There are too few gaps to say how even the flow was.".into(),
     };
-    format!("{what}, in {frames}.{flow}")
+    let wait = finding.timing_ms.first_token.filter(|ms| *ms > STALL_MS).map(|ms| {
+        let place = match finding.first_token_source {
+            Some(FirstTokenSource::Network) => ", mostly in the network".into(),
+            Some(FirstTokenSource::Buffer) => format!(", mostly held behind {}", edge(finding)),
+            Some(FirstTokenSource::Server) if finding.tcp.via_proxy => ", mostly behind the proxy".into(),
+            Some(FirstTokenSource::Server) => ", mostly at the server".into(),
+            Some(FirstTokenSource::Unknown) | None => String::new(),
+        };
+        format!(" The first token took {}{place}.", human_ms(ms))
+    });
+    let names_a_cause = wait.is_some()
+        || worst.is_some()
+        || finding.buffered == Some(true)
+        || matches!(finding.jitter_source, Some(Cause::Buffer | Cause::Generation));
+    let view =
+        if finding.tcp.local_peer && names_a_cause { " Our view ends at a peer on this host." } else { "" };
+    format!("{what}, in {frames}.{flow}{}{view}", wait.unwrap_or_default())
 }
 
-fn origin(cause: Cause) -> &'static str {
+fn origin(cause: Cause, finding: &Finding) -> String {
     match cause {
-        Cause::Network => "from the network",
-        Cause::Buffer => "from a buffer at the sender",
-        Cause::Generation => "from generation, behind the relay's edge",
-        Cause::None | Cause::Unknown => "whose source the evidence cannot tell",
+        Cause::Network => "from the network".into(),
+        Cause::Buffer => format!("from output that was held behind {}", edge(finding)),
+        Cause::Generation => format!("from generation, behind {}", edge(finding)),
+        Cause::None | Cause::Unknown => "whose source the evidence cannot tell".into(),
     }
+}
+
+/// Where TCP ends, and so our view.
+fn edge(finding: &Finding) -> &'static str {
+    if finding.tcp.via_proxy { "the proxy" } else { "the edge" }
 }
 
 fn no_connection(Failure { kind, detail }: &Failure, evidence: &Evidence, finding: &Finding) -> String {
@@ -266,6 +299,9 @@ fn meanwhile(heard: Silence) -> String {
         }
         Silence::Dripping => "Bytes kept coming, but they completed no event".into(),
         Silence::Alive => "The path is alive: the peer answers keepalives, but has nothing to send".into(),
+        Silence::Filtered => {
+            "Something drops our keepalives, but the peer acknowledged data during the silence".into()
+        }
         Silence::Unprobed => "Keepalives are off, so a dead path would look the same".into(),
     }
 }

@@ -29,9 +29,11 @@ fn speed(evidence: &Evidence, attribution: &Attribution, tokens: u64) -> Option<
     let unseen =
         reading.usage.reasoning.filter(|count| reading.reasoning_bytes / LEAST_BYTES_PER_TOKEN < *count);
     let frames = reading.content().zip(&attribution.times);
-    let mut timed = frames.filter(|((_, frame), _)| unseen.is_none() || frame.kind != FrameKind::Reasoning);
-    let first = timed.next()?.1.arrived;
-    let span = timed.last()?.1.arrived - first;
+    let timed = frames.filter(|((_, frame), _)| unseen.is_none() || frame.kind != FrameKind::Reasoning);
+    let timed: Vec<(f64, f64)> =
+        timed.map(|((_, frame), times)| (times.arrived, frame.output_bytes.into())).collect();
+    let first = timed.first()?.0;
+    let span = timed.last()?.0 - first;
     let streamed = tokens.saturating_sub(unseen.unwrap_or(0));
 
     let few_round_trips =
@@ -39,9 +41,20 @@ fn speed(evidence: &Evidence, attribution: &Attribution, tokens: u64) -> Option<
     let at_once = span <= 0.0 || (attribution.came_batched && span <= few_round_trips);
     // Far more tokens than bytes: usage holds reasoning that it does not declare, or padding.
     let implausible = streamed > 2 * (reading.answer_bytes + reading.reasoning_bytes) + UNSEEN_TOKENS;
-    (streamed > 1 && !at_once && !implausible).then(|| round_ms((streamed - 1) as f64 / span * 1e3))
+    // What came at the start of the span was made before it. Where frames hold several tokens, their text shows how many.
+    let opening = timed
+        .partition_point(|(arrived, _)| arrived - first < TOGETHER_MS.min(span / timed.len() as f64 / 4.0));
+    let bytes = |frames: &[(f64, f64)]| frames.iter().map(|(_, bytes)| bytes).sum::<f64>();
+    let by_text = streamed as f64 > SEVERAL_TO_A_FRAME * timed.len() as f64 && bytes(&timed) > 0.0;
+    let share =
+        if by_text { bytes(&timed[..opening]) / bytes(&timed) } else { opening as f64 / timed.len() as f64 };
+    (streamed > 1 && !at_once && !implausible).then(|| round_ms(streamed as f64 * (1.0 - share) / span * 1e3))
 }
 
+/// Usage counts a few tokens that no frame shows.
+const SEVERAL_TO_A_FRAME: f64 = 1.1;
+/// Frames that arrive closer came together.
+const TOGETHER_MS: f64 = 2.0;
 /// Slow start delivers a whole buffered answer within this many round trips.
 const FEW_ROUND_TRIPS: f64 = 3.5;
 /// For a delayed ACK, and a sender that is busy while it writes.

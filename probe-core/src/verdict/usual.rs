@@ -12,10 +12,8 @@ pub fn usual_blames(outcome: Outcome) -> &'static [Option<Blame>] {
         }
         Outcome::HttpError => &[Some(Gateway), Some(AccountPool), Some(Config)],
         Outcome::ErrorInStream => &[Some(Middleware), Some(Upstream), Some(AccountPool)],
-        Outcome::NotAStream | Outcome::Malformed | Outcome::Empty | Outcome::Interrupted => {
-            &[Some(Middleware)]
-        }
-        Outcome::Truncated => &[Some(Middleware), Some(Unknown)],
+        Outcome::NotAStream | Outcome::Malformed | Outcome::Empty => &[Some(Middleware)],
+        Outcome::Truncated | Outcome::Interrupted => &[Some(Middleware), Some(Unknown)],
         Outcome::Stalled => &[Some(Upstream), Some(Unknown)],
         Outcome::SilentDrop => &[Some(Network)],
         Outcome::WrongAnswer | Outcome::TimedOut => &[Some(Unknown)],

@@ -9,8 +9,6 @@ pub struct Arrival {
     pub at: Time,
     /// Its header fields. The payload is never seen.
     pub segment: Segment,
-    /// How much of the client's data it acknowledges.
-    pub ack: Seq,
     /// The sequence number that the client was waiting for.
     pub expected: Seq,
     /// How far the client had room to receive.

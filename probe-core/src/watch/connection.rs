@@ -46,9 +46,9 @@ pub struct WatchTiming {
 ///     // A segment every 40 ms, but the sender's own clock shows a pause of 2 s before the last ten.
 ///     let ms = n * 40 + if n < 30 { 0 } else { 2000 };
 ///     let (at, seq) = (Time(0).plus_ms(ms.into()), Seq(n * 200));
-///     let segment = Segment { seq, len: 200, tsval: Some(Tick(ms)), ip: IpTag::Id(n as u16), packets: 1 };
+///     let segment = Segment { seq, len: 200, tsval: Some(Tick(ms)), ip: IpTag::Id(n as u16), ..Segment::default() };
 ///     connection.on_event(at, Some(20.0));
-///     connection.on_segment(Arrival { at, segment, ack: Seq(0), expected: seq, window_end: Seq(65_535) });
+///     connection.on_segment(Arrival { at, segment, expected: seq, window_end: Seq(65_535) });
 /// }
 /// let stall = connection.summary().stalls[0];
 /// assert_eq!((stall.duration_ms, stall.cause), (2040.0, Cause::Generation));

@@ -58,7 +58,7 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
     let pieces = |runs: &[Run], frame: i64| -> Vec<Piece> {
         let frames = runs.iter().zip(counted..).flat_map(|(&Run { end, len, ready }, index)| {
             let frames = ((len + frame / 2) / frame).clamp(1, MOST_FRAMES_IN_A_SEGMENT) as usize;
-            std::iter::repeat_n(Piece { index, end, read: ready }, frames)
+            std::iter::repeat_n(Piece::new(index, end, ready), frames)
         });
         frames.collect()
     };

@@ -1,7 +1,7 @@
 //! The jitter of several windows together.
 
 use crate::model::{Cause, Jitter, round_ms};
-use crate::timing::source;
+use crate::timing::{FEWEST_GAPS, source};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PooledJitter {
@@ -39,6 +39,6 @@ impl PooledJitter {
     }
 
     pub fn source(&self) -> Option<Cause> {
-        self.jitter.total.map(|_| source(&self.jitter, self.tick_ms))
+        self.jitter.total.filter(|_| self.gaps >= FEWEST_GAPS).map(|_| source(&self.jitter, self.tick_ms))
     }
 }

@@ -31,7 +31,7 @@ impl SegmentWindow {
         let control = if arrival.at.ms_since(last.at) > STALL_MS { 0 } else { CONTROL_BYTES };
         let room = last.window_end.distance_from(last.segment.seq) - i64::from(last.segment.len);
         let is_ahead = self.highest.is_some_and(|highest| arrival.expected.distance_from(highest) > 0);
-        arrival.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES || is_ahead
+        arrival.segment.ack.distance_from(ack) > control || room < LEAST_ROOM_BYTES || is_ahead
     }
 
     /// What comes next is not the continuation of what came before.
@@ -66,7 +66,7 @@ impl SegmentWindow {
         let further =
             |old: Option<Seq>, new: Seq| old.filter(|old| new.distance_from(*old) < 0).or(Some(new));
         let end = Seq(arrival.segment.seq.0.wrapping_add(arrival.segment.len));
-        self.ack = further(self.ack, arrival.ack);
+        self.ack = further(self.ack, arrival.segment.ack);
         self.highest = further(further(self.highest, arrival.expected), end);
         self.last = Some(arrival);
         self.arrivals.push(arrival);
@@ -80,8 +80,8 @@ impl SegmentWindow {
             origin: first.at,
             first_seq: first.expected,
             rtt_ms,
-            keepalive: false,
             one_way_from: Offset(1),
+            ..Context::default()
         };
         let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
 

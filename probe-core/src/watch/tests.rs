@@ -35,13 +35,13 @@ impl Peer {
             len,
             tsval: Some(Tick(self.now as u64 as u32)),
             ip: IpTag::Id(self.id),
-            packets: 1,
+            ack: Seq(self.ack),
+            ..Segment::default()
         };
         self.connection.on_event(at, Some(20.0));
         self.connection.on_segment(Arrival {
             at,
             segment,
-            ack: Seq(self.ack),
             expected: self.expected.map_or(seq, Seq),
             window_end: Seq(self.seq.wrapping_add(self.room)),
         });

@@ -23,6 +23,8 @@ pub fn play(question: &Question, script: fn(&Answer) -> Script) -> Connection {
     Connection {
         keepalive: true,
         started: START,
+        // No middlebox can be on the way, so a close is the relay's.
+        peer: Some("127.0.0.1:443".into()),
         connect: Some(Span { start: START, end: START }),
         exchanges: vec![exchange],
         close: client.close,
@@ -90,7 +92,9 @@ impl Client {
                 self.is_path_dead = true;
                 Err(self.wait_in_vain())
             }
-            Step::Inject(_) | Step::Raw(_) => panic!("{step:?} needs a real connection"),
+            Step::Inject(_) | Step::InjectBehindEdge(_) | Step::Raw(_) => {
+                panic!("{step:?} needs a real connection")
+            }
         }
     }
 

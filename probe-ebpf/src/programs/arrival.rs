@@ -31,14 +31,15 @@ fn arrival(ctx: SkBuffContext) -> i64 {
 /// The filter sees the packet from its TCP header on.
 #[inline(always)]
 fn read_headers(ctx: &SkBuffContext, event: &mut Event) -> Option<()> {
-    let mut ip: [u8; 6] = [0; 6];
+    let mut ip: [u8; 9] = [0; 9];
     // SAFETY: the helper writes at most the given length, which is that of `ip`.
     let status =
-        unsafe { bpf_skb_load_bytes_relative(ctx.as_ptr(), 0, ip.as_mut_ptr().cast(), 6, BPF_HDR_START_NET) };
+        unsafe { bpf_skb_load_bytes_relative(ctx.as_ptr(), 0, ip.as_mut_ptr().cast(), 9, BPF_HDR_START_NET) };
     if status != 0 {
         return None;
     }
     // SAFETY: the context of a socket filter is a valid `__sk_buff`.
-    event.packets = unsafe { (*ctx.skb.skb).gso_segs } as u16;
+    let (packets, packet_len) = unsafe { ((*ctx.skb.skb).gso_segs, (*ctx.skb.skb).gso_size) };
+    (event.packets, event.packet_len) = (packets as u16, packet_len as u16);
     headers::parse(event, ctx.load(0).ok()?, ip, ctx.len(), |offset| ctx.load(offset as usize).ok())
 }

@@ -107,8 +107,9 @@ fn read_segment(sock: *const u8, skb: *const u8, event: &mut WatchEvent) -> Opti
     let (tcp, head): (*const u8, *const u8) = (read(skb, offset!(skb_data))?, read(skb, offset!(skb_head))?);
     let ip = read(head, read::<u16>(skb, offset!(skb_network_header))?.into())?;
     headers::parse(&mut event.event, read(tcp, 0)?, ip, read(skb, offset!(skb_len))?, |at| read(tcp, at))?;
-    event.event.packets = read(head, read::<u32>(skb, offset!(skb_end))? + offset!(shinfo_packets))?;
-    event.ack = u32::from_be_bytes(read(tcp, 8)?);
+    let shared_info: u32 = read(skb, offset!(skb_end))?;
+    event.event.packets = read(head, shared_info + offset!(shinfo_packets))?;
+    event.event.packet_len = read(head, shared_info + offset!(shinfo_packet_len))?;
     event.expected = read(sock, offset!(tcp_next_expected))?;
     event.window_end =
         read::<u32>(sock, offset!(tcp_window_start))?.wrapping_add(read(sock, offset!(tcp_window))?);

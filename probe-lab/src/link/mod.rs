@@ -1,7 +1,9 @@
 //! A userspace link between two namespaces. It works on kernels that lack netem, and can lose chosen packets.
 
 mod impair;
+mod journal;
 mod packet;
+mod queue;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -15,8 +17,10 @@ use anyhow::{Context, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use tun_rs::{DeviceBuilder, SyncDevice};
 
-pub use self::impair::{Conditions, Fault};
-use self::impair::{Direction, Impairer};
+use self::impair::Impairer;
+pub use self::impair::{Conditions, Direction, Fault};
+pub use self::journal::Journal;
+pub use self::queue::Bottleneck;
 use crate::Namespace;
 
 /// The last part of the address at each end.
@@ -46,12 +50,14 @@ pub struct Faults(Arc<Mutex<Impairer>>);
 impl Link {
     /// The client is at the `near` end.
     pub fn new(near: &Namespace, far: &Namespace, subnet: u8, conditions: Conditions) -> Result<Self> {
-        let devices = [device(near, subnet, NEAR)?, device(far, subnet, FAR)?];
+        let devices =
+            [device(near, subnet, NEAR, conditions.merges)?, device(far, subnet, FAR, conditions.merges)?];
+        let header = if conditions.merges { tun_rs::VIRTIO_NET_HDR_LEN } else { 0 };
         let faults = Faults(Arc::new(Mutex::new(Impairer::new(conditions))));
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let thread = std::thread::Builder::new().name("lab-link".into()).spawn({
             let (faults, stop) = (faults.clone(), stop.clone());
-            move || forward(&devices, &faults, &stop)
+            move || forward(&devices, header, &faults, &stop)
         })?;
         Ok(Self { faults, stop, thread: Some(thread) })
     }
@@ -67,6 +73,11 @@ impl Link {
     /// Packets with data that the link has dropped on their way to the client.
     pub fn dropped_inbound(&self) -> u64 {
         self.faults.lock().dropped_inbound
+    }
+
+    /// Empty unless the conditions ask for one.
+    pub fn journal(&self) -> Journal {
+        self.faults.lock().journal.clone()
     }
 }
 
@@ -88,10 +99,13 @@ impl Faults {
     }
 }
 
-fn device(namespace: &Namespace, subnet: u8, end: u8) -> Result<SyncDevice> {
+fn device(namespace: &Namespace, subnet: u8, end: u8, offload: bool) -> Result<SyncDevice> {
     namespace.run(|| {
-        let mut builder =
-            DeviceBuilder::new().name(format!("lab{subnet}")).mtu(1500).ipv4(ipv4(subnet, end), 24, None);
+        let mut builder = DeviceBuilder::new().name(format!("lab{subnet}")).mtu(1500).offload(offload).ipv4(
+            ipv4(subnet, end),
+            24,
+            None,
+        );
         if std::path::Path::new("/proc/sys/net/ipv6").exists() {
             std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "0")?;
             builder = builder.ipv6(ipv6(subnet, end), 64);
@@ -105,11 +119,12 @@ fn device(namespace: &Namespace, subnet: u8, end: u8) -> Result<SyncDevice> {
 /// When it is due, and a counter that keeps packets which are due together in order.
 type Queued = (Instant, u64, Direction, Vec<u8>);
 
-fn forward([near, far]: &[SyncDevice; 2], faults: &Faults, stop: &OwnedFd) {
-    crate::run_in_real_time();
+/// `header` is the length of the virtio header before each packet, which passes unchanged.
+fn forward([near, far]: &[SyncDevice; 2], header: usize, faults: &Faults, stop: &OwnedFd) {
+    crate::run_in_real_time(3);
     let mut queue: BinaryHeap<Reverse<Queued>> = BinaryHeap::new();
     let mut counter = 0;
-    let mut buffer = [0; 2048];
+    let mut buffer = vec![0; header + (1 << 16)];
     loop {
         let wait = queue.peek().map(|Reverse((due, ..))| due.saturating_duration_since(Instant::now()));
         let mut fds =
@@ -120,7 +135,7 @@ fn forward([near, far]: &[SyncDevice; 2], faults: &Faults, stop: &OwnedFd) {
         }
         for (device, direction) in [(near, Direction::Outbound), (far, Direction::Inbound)] {
             while let Ok(len) = device.recv(&mut buffer) {
-                if let Some(due) = faults.lock().admit(&mut buffer[..len], direction, Instant::now()) {
+                if let Some(due) = faults.lock().admit(&mut buffer[header..len], direction, Instant::now()) {
                     counter += 1;
                     queue.push(Reverse((due, counter, direction, buffer[..len].to_vec())));
                 }

@@ -24,6 +24,15 @@ impl<'a> TcpPacket<'a> {
         u16::from_be_bytes([self.bytes[at], self.bytes[at + 1]])
     }
 
+    pub fn seq(&self) -> u32 {
+        u32::from_be_bytes(std::array::from_fn(|n| self.bytes[self.tcp + 4 + n]))
+    }
+
+    /// With its IP header.
+    pub fn wire_len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn is_syn(&self) -> bool {
         self.bytes[self.tcp + 13] & 2 != 0
     }

@@ -4,8 +4,8 @@ mod http1;
 mod http2;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
@@ -19,6 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::io::InspectWriter;
 
 use crate::link::Faults;
 use crate::{Pki, Script, Step};
@@ -30,6 +31,10 @@ pub struct Server {
     pub http2: bool,
     pub nagle: bool,
     pub tls12: bool,
+    /// BBR as the congestion controller, and not CUBIC.
+    pub bbr: bool,
+    /// Keeps a [`Write`] for each write to a socket.
+    pub journals: bool,
     /// Takes no real-time priority, which a relay under heavy load would abuse.
     pub heavy: bool,
 }
@@ -57,6 +62,15 @@ impl Request {
     }
 }
 
+/// One write to a socket, beneath HTTP and TLS.
+#[derive(Clone, Copy, Debug)]
+pub struct Write {
+    /// In milliseconds of `CLOCK_MONOTONIC`.
+    pub at: f64,
+    /// The bytes of the connection up to its end.
+    pub end: u64,
+}
+
 pub struct Relay {
     pub address: SocketAddr,
     shared: Arc<Shared>,
@@ -64,17 +78,17 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Listens in the calling thread's namespace.
+    /// Listens in the calling thread's namespace. `faults` are those of each link on the way, the client's first.
     pub fn start(
         address: SocketAddr,
         server: Server,
         pki: &Pki,
-        faults: Option<Faults>,
+        faults: Vec<Faults>,
         script: impl Fn(&Request) -> Script + Send + Sync + 'static,
     ) -> Result<Self> {
         let tls = if server.plaintext { None } else { Some(acceptor(server, pki)?) };
-        let shared =
-            Arc::new(Shared { server, tls, faults, script: Box::new(script), requests: AtomicUsize::new(0) });
+        let (script, requests, writes) = (Box::new(script), AtomicUsize::new(0), Mutex::default());
+        let shared = Arc::new(Shared { server, tls, faults, script, requests, writes });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _inside = runtime.enter();
@@ -85,7 +99,7 @@ impl Relay {
         let serving = accept(listener, shared.clone());
         let thread = std::thread::Builder::new().name("lab-relay".into()).spawn(move || {
             if !server.heavy {
-                crate::run_in_real_time();
+                crate::run_in_real_time(2);
             }
             runtime.spawn(serving);
             let _ = runtime.block_on(stopped);
@@ -95,6 +109,11 @@ impl Relay {
 
     pub fn requests(&self) -> usize {
         self.shared.requests.load(Ordering::Relaxed)
+    }
+
+    /// Empty unless the server was asked to keep them.
+    pub fn writes(&self) -> Vec<Write> {
+        self.shared.writes.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
@@ -110,9 +129,10 @@ impl Drop for Relay {
 struct Shared {
     server: Server,
     tls: Option<TlsAcceptor>,
-    faults: Option<Faults>,
+    faults: Vec<Faults>,
     script: Box<dyn Fn(&Request) -> Script + Send + Sync>,
     requests: AtomicUsize,
+    writes: Mutex<Vec<Write>>,
 }
 
 /// One accepted connection.
@@ -152,7 +172,10 @@ impl Connection {
                     sleep_until(due).await;
                 }
                 Step::Inject(fault) => {
-                    self.shared.faults.as_ref().context("this relay has no link")?.inject(fault)
+                    self.shared.faults.first().context("this relay has no link")?.inject(fault)
+                }
+                Step::InjectBehindEdge(fault) => {
+                    self.shared.faults.get(1).context("this relay has no edge")?.inject(fault)
                 }
                 Step::Forever { bytes, every } => loop {
                     body.send(bytes.clone()).await?;
@@ -201,8 +224,19 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 async fn serve(stream: TcpStream, shared: Arc<Shared>) -> Result<()> {
     stream.set_nodelay(!shared.server.nagle)?;
     let socket = SockRef::from(&stream).try_clone()?;
-    // A pacing controller such as BBR, where it is the host's default, would add delays that no script asked for.
-    socket.set_tcp_congestion(b"cubic").or_else(|_| socket.set_tcp_congestion(b"reno"))?;
+    // Never the host's default, which may be BBR: its pacing would add delays that no script asked for.
+    match shared.server.bbr {
+        true => socket.set_tcp_congestion(b"bbr").context("this kernel has no BBR")?,
+        false => socket.set_tcp_congestion(b"cubic").or_else(|_| socket.set_tcp_congestion(b"reno"))?,
+    }
+    let (journal, mut end) = (shared.server.journals.then(|| shared.clone()), 0);
+    let stream = InspectWriter::new(stream, move |bytes: &[u8]| {
+        end += bytes.len() as u64;
+        if let Some(shared) = &journal {
+            let write = Write { at: crate::now_ms(), end };
+            shared.writes.lock().unwrap_or_else(PoisonError::into_inner).push(write);
+        }
+    });
     let connection = Connection { shared, socket };
     let Some(tls) = &connection.shared.tls else {
         return connection.speak(stream, connection.shared.server.http2).await;

@@ -136,6 +136,7 @@ fn attributes(record: &Record, target: &Target) -> Vec<KeyValue> {
         text("probe.outcome", Some(last.outcome.into())),
         text("probe.blame", last.blame.map(Into::into)),
         text("probe.clock", Some(last.clock.into())),
+        text("probe.first_token_source", last.first_token_source.map(Into::into)),
         text("probe.jitter_source", last.jitter_source.map(Into::into)),
     ];
     all.into_iter().flatten().collect()

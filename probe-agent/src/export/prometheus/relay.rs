@@ -34,6 +34,7 @@ pub struct RelayMetrics {
     tls: Histograms,
     headers: Histograms,
     first_token: Histograms,
+    first_token_parts: Histograms,
     duration: Histograms,
     speed: Histograms,
     gaps: Histograms,
@@ -74,7 +75,7 @@ impl RelayMetrics {
             interruptions: all
                 .add("relay_interruptions", "Streams that were interrupted, dropped, stalled or truncated"),
             stalled: all.add("relay_stalled_streams", "Streams with a gap over 1 s"),
-            buffered: all.add("relay_buffered_streams", "Streams that mostly left the sender in batches"),
+            buffered: all.add("relay_buffered_streams", "Streams whose output was mostly held, and sent in batches"),
             responses: all.add("relay_ok_responses", "Responses with a 2xx status"),
             parsed: all.add(
                 "relay_parse_successes",
@@ -85,6 +86,7 @@ impl RelayMetrics {
             tls: all.seconds("relay_tls_seconds", "TLS handshakes"),
             headers: all.seconds("relay_headers_seconds", "From the request to the response headers"),
             first_token: all.seconds("relay_first_token_seconds", "From the request to the first output"),
+            first_token_parts: all.seconds("relay_first_token_part_seconds", "The network, buffer and server parts of that wait, where they can be told"),
             duration: all
                 .seconds("relay_duration_seconds", "From the request to the end of a completed answer"),
             speed: all.rates("relay_tokens_per_second", "Speed of completed answers"),
@@ -200,6 +202,9 @@ impl RelayMetrics {
         self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
         self.count_rates(name, sample);
         self.first_token.time(name, &[], last.timing_ms.first_token, id);
+        for (part, ms) in last.first_token_split_ms.parts() {
+            self.first_token_parts.time(name, &[("part", part)], ms, id);
+        }
         self.duration.time(name, &[], duration, id);
         if let Some(rate) = last.tokens.per_second.filter(|_| record.completed()) {
             self.speed.of(name, &[]).observe(rate, exemplar(id), Some(SystemTime::now()));

@@ -6,6 +6,7 @@ use probe_core::model::{Blame, Finding, Outcome, Record, human_ms};
 use serde_json::json;
 
 use super::parts::{badge, cells, document, probe_link, table};
+use crate::render::figures::{self, Bar};
 use crate::render::text::explain::{about, response_note};
 use crate::render::text::probe::connection_facts;
 
@@ -24,7 +25,7 @@ pub fn render(explanation: &Explanation) -> String {
             dl {
                 @for (label, text) in connection_facts(finding) { dt { (label) } dd { (text) } }
                 @if finding.jitter_ms.total.is_some() {
-                    @let parts = finding.jitter_ms.parts().map(|(part, ms)| format!("{part} {}", crate::render::figures::time(ms)));
+                    @let parts = finding.jitter_ms.parts().map(|(part, ms)| format!("{part} {}", figures::time(ms)));
                     dt { "jitter" } dd { (parts.join(" · ")) }
                 }
                 @for (name, value) in &finding.http.headers { dt { (name) } dd { (value) } }
@@ -106,13 +107,10 @@ fn plot(explanation: &Explanation) -> Markup {
 }
 
 fn waterfall(finding: &Finding) -> Markup {
-    let phases = finding.timing_ms.phases();
-    let whole = phases.iter().map(|(_, ms)| ms).sum::<f64>().max(f64::MIN_POSITIVE);
-    let mut start = 0.0;
-    let rows = phases.iter().map(|&(name, ms)| {
-        let style = format!("left: {:.2}%; width: {:.2}%", 100.0 * start / whole, 100.0 * ms / whole);
-        start += ms;
-        html! { tr { td { (name) } td.number { (human_ms(ms)) } td style="width: 85%" { .track { div style=(style) {} } } } }
+    let rows = figures::waterfall(finding).into_iter().map(|Bar { name, is_part, span: (left, width), ms }| {
+        let colour = if is_part { format!("; background: var(--{name})") } else { String::new() };
+        let style = format!("left: {:.2}%; width: {:.2}%{colour}", 100.0 * left, 100.0 * width);
+        html! { tr { td.part[is_part] { (name) } td.number { (human_ms(ms)) } td style="width: 85%" { .track { div style=(style) {} } } } }
     });
     html! { .scroll { table { tbody { @for row in rows { (row) } } } } }
 }

@@ -113,6 +113,9 @@ fn target(standing: &Standing, zone: &TimeZone) -> Markup {
             h2 { (standing.target) " " span.soft { (standing.model.as_deref().unwrap_or("")) } " " (verdict(standing)) }
             @for reason in &standing.score.reasons { p { "Because " (reason) "." } }
             (table(&figures::SLICE_HEADINGS, figures::slices(standing).into_iter().map(cells)))
+            @let waits = figures::waits(standing);
+            @if !waits.is_empty() { (table(&figures::WAIT_HEADINGS, waits.into_iter().map(cells))) }
+            @for sentence in figures::slowdowns(standing) { p.call { "Slower in " (sentence) } }
             dl { @for (label, line) in figures::details(standing) { dt { (label) } dd { (line) } } }
             @if !standing.signs.is_empty() {
                 h3.unknown { (figures::SIGNS_NOTE) }

@@ -1,12 +1,12 @@
 //! One probe, in full or on one line.
 
-use probe_core::model::{Cause, Clock, Finding, FrameTimes, Record, counted, human_ms};
+use probe_core::model::{Cause, Clock, Finding, FirstTokenSource, FrameTimes, Record, counted, human_ms};
 use probe_core::text::printable;
 
 use super::layout::field;
 use super::style::{self, BAD, BOLD, DIM, GOOD};
 use super::{sparkline, table};
-use crate::render::figures::time;
+use crate::render::figures::{self, Bar, time};
 use crate::settings::Target;
 
 pub fn heading(target: &Target) -> String {
@@ -73,10 +73,18 @@ pub fn flow(finding: &Finding) -> String {
             .iter()
             .filter_map(|(cause, ms)| Some(style::of_cause(*cause).on(format!("{cause} {:.1}", (*ms)?))));
         let parts: Vec<String> = parts.chain(jitter.local.map(|ms| format!("local {ms:.1}"))).collect();
-        let split = match (jitter.network, finding.clock) {
-            (Some(_), _) => parts.join(" · "),
-            (None, Clock::User) => "by the userspace clock, which cannot split it".into(),
-            (None, Clock::Kernel) => "the packets do not show its source".into(),
+        let split = match (jitter.network.and(jitter.buffer), finding.jitter_source, finding.clock) {
+            (.., Clock::User) => "by the userspace clock, which cannot split it".into(),
+            (_, None, _) => "too few gaps to name a source".into(),
+            (Some(_), ..) => parts.join(" · "),
+            (None, Some(Cause::None), _) => "even".into(),
+            (None, Some(Cause::Unknown), _) if jitter.network.is_some() => {
+                format!("{} · the rest is buffer or generation", parts.join(" · "))
+            }
+            (None, Some(Cause::Unknown), _) => "the packets do not show its source".into(),
+            (None, Some(cause), _) => {
+                format!("mostly {}, though there are no TCP timestamps to split it by", style::cause(cause))
+            }
         };
         text += &field("jitter", &format!("{}  {split}", BOLD.on(human_ms(total))));
     }
@@ -121,25 +129,29 @@ fn earlier_tries(record: &Record) -> String {
 
 pub fn waterfall(finding: &Finding) -> String {
     let timing = finding.timing_ms;
-    let phases = timing.phases();
-    let whole: f64 = phases.iter().map(|(_, ms)| ms).sum();
-    let mut start = 0.0;
-    let rows = phases.iter().map(|&(name, ms)| {
-        let cell = |ms: f64| (ms / whole.max(f64::MIN_POSITIVE) * BAR_WIDTH as f64).round() as usize;
-        let (from, to) = (cell(start).min(BAR_WIDTH - 1), cell(start + ms));
-        start += ms;
-        let bar = if to > from { "█".repeat(to - from) } else { "▏".into() };
-        let note = match name {
-            "tls" => format!("server {}, ours {}", time(timing.tls_server), time(timing.tls_local)),
-            "wait" => timing.headers.map_or(String::new(), |ms| format!("headers after {}", human_ms(ms))),
-            "stream" => tokens(finding),
-            _ => String::new(),
-        };
-        let bar = format!("{}{bar}", " ".repeat(from));
-        let row =
-            format!("  {} {:>7}  {bar:<BAR_WIDTH$}  {note}", DIM.on(format!("{name:<11}")), human_ms(ms));
-        format!("{}\n", row.trim_end())
-    });
+    let rows =
+        figures::waterfall(finding).into_iter().map(|Bar { name, is_part, span: (start, length), ms }| {
+            let cell = |share: f64| (share * BAR_WIDTH as f64).round() as usize;
+            let (from, to) = (cell(start).min(BAR_WIDTH - 1), cell(start + length).min(BAR_WIDTH));
+            let bar =
+                if to > from { if is_part { "▒" } else { "█" }.repeat(to - from) } else { "▏".into() };
+            let note = match name {
+                "tls" => format!("server {}, ours {}", time(timing.tls_server), time(timing.tls_local)),
+                "wait" => {
+                    timing.headers.map_or(String::new(), |ms| format!("headers after {}", human_ms(ms)))
+                }
+                "server" => timing
+                    .upstream_reported
+                    .map_or(String::new(), |ms| format!("the provider claims {}", human_ms(ms))),
+                "stream" => tokens(finding),
+                _ => String::new(),
+            };
+            let (name, bar) =
+                (format!("{}{name}", if is_part { "  " } else { "" }), format!("{}{bar}", " ".repeat(from)));
+            let row =
+                format!("  {} {:>7}  {bar:<BAR_WIDTH$}  {note}", DIM.on(format!("{name:<11}")), human_ms(ms));
+            format!("{}\n", row.trim_end())
+        });
     rows.collect()
 }
 
@@ -159,6 +171,7 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let path = [
         tcp.peer.as_deref().map(printable),
         tcp.via_proxy.then(|| "a proxy, where kernel timing ends".into()),
+        (tcp.local_peer && !tcp.via_proxy).then(|| "on this host, where our view ends".into()),
         tcp.rtt_ms.map(|ms| format!("RTT {}", human_ms(ms))),
         tcp.inbound_losses.map(|n| {
             if n == 0 { "no loss seen".into() } else { format!("at least {} lost", counted(n, "segment")) }
@@ -184,7 +197,13 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
 }
 
 fn first_token(finding: &Finding, target_ms: f64) -> String {
-    finding.timing_ms.first_token.map_or(String::new(), |ms| field("first token", &against(ms, target_ms)))
+    let Some(ms) = finding.timing_ms.first_token else { return String::new() };
+    let source = match finding.first_token_source.filter(|_| ms > target_ms) {
+        Some(FirstTokenSource::Unknown) => "; its cause is unknown".into(),
+        Some(source) => format!("; mostly {}", BOLD.on(source)),
+        None => String::new(),
+    };
+    field("first token", &(against(ms, target_ms) + &source))
 }
 
 pub fn against(ms: f64, target_ms: f64) -> String {

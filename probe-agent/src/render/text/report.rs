@@ -133,11 +133,15 @@ fn target(standing: &Standing) -> String {
         judgement(standing.score.verdict)
     );
     text.extend(standing.score.reasons.iter().map(|reason| field("because", reason)));
-    let rows: Vec<Vec<String>> = figures::slices(standing)
-        .iter()
-        .map(|row| row.iter().map(|cell| printable(cell)).collect())
-        .collect();
-    text += &table::render(&figures::SLICE_HEADINGS, &rows);
+    for (headings, rows) in [
+        (&figures::SLICE_HEADINGS[..], figures::slices(standing)),
+        (&figures::WAIT_HEADINGS, figures::waits(standing)),
+    ] {
+        let rows: Vec<Vec<String>> =
+            rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+        text.extend((!rows.is_empty()).then(|| table::render(headings, &rows)));
+    }
+    text.extend(figures::slowdowns(standing).map(|sentence| field("slower in", &printable(&sentence))));
     text.extend(figures::details(standing).iter().map(|(label, line)| field(label, &printable(line))));
     if !standing.signs.is_empty() {
         text += &field("signs", &WARN.on(figures::SIGNS_NOTE));

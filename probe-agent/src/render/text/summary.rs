@@ -87,6 +87,9 @@ impl Summary {
         let rows = [
             row("connect", Latency::of(self.connect.iter().copied(), 0), human_ms),
             row("first token", score.overall.first_token_ms, human_ms),
+            row("  network", of(|sample| sample.first_token_parts[0]), human_ms),
+            row("  server", of(|sample| sample.first_token_parts[2]), human_ms),
+            row("  buffer", of(|sample| sample.first_token_parts[1]), human_ms),
             row("total", score.overall.total_ms, human_ms),
             row("jitter", of(|sample| sample.jitter[0]), human_ms),
             row("tokens/s", of(|sample| sample.per_second), |rate| format!("{rate:.1}")),

@@ -14,8 +14,8 @@ use super::schema;
 pub struct Store {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    /// Otherwise it is of format 1, and only for reading.
-    pub(super) is_current: bool,
+    /// Of its schema. A store that is not of the latest is only for reading.
+    pub(super) version: usize,
     identity: Identity,
     /// Of the write-ahead log beside the file.
     log_identity: Identity,
@@ -118,9 +118,9 @@ impl Store {
     }
 
     fn over(connection: Connection, path: &Path) -> Result<Self> {
-        let is_current = schema::version(&connection)? == schema::LATEST;
+        let version = schema::version(&connection)?;
         let (identity, log_identity) = (identity(path), identity(&sidecar(path, "-wal")));
-        Ok(Self { connection, path: path.into(), is_current, identity, log_identity })
+        Ok(Self { connection, path: path.into(), version, identity, log_identity })
     }
 }
 

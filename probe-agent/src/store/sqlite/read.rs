@@ -8,7 +8,7 @@ use probe_core::score::Facts;
 use rusqlite::{OptionalExtension, Row};
 
 use super::file::Store;
-use super::packing;
+use super::{packing, schema};
 use crate::store::columns::{self, Cell, with_facts_of};
 use crate::store::damage::Damaged;
 use crate::store::history::History;
@@ -61,8 +61,11 @@ impl Store {
         end: Timestamp,
         each: &mut dyn FnMut(Option<&Facts>),
     ) -> Result<()> {
-        let names = if self.is_current { &columns::NAMES.join(", ") } else { "NULL" };
-        self.rows_after(last, end, &format!("json, {names}"), |row| {
+        let wanted = match self.version {
+            schema::LATEST => format!("json, {}", columns::NAMES.join(", ")),
+            _ => self.record_column().into(),
+        };
+        self.rows_after(last, end, &wanted, |row| {
             match columns::facts((3..).map_while(|index| row.get_ref(index).ok())) {
                 Some(facts) => each(Some(&facts)),
                 None => with_facts_of(&self.json(row.get_ref(2)?)?, &mut *each),
@@ -73,7 +76,7 @@ impl Store {
 
     /// Selects a record in whichever form it has, for [`Self::json`].
     pub(super) fn record_column(&self) -> &'static str {
-        if self.is_current { "coalesce(packed, json)" } else { "json" }
+        if self.version >= schema::PACKED { "coalesce(packed, json)" } else { "json" }
     }
 
     pub(super) fn json(&self, record: Cell) -> Result<String, Damaged> {

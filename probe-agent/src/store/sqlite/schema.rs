@@ -49,6 +49,9 @@ const STEPS: &[&str] = &["
     ALTER TABLE records ADD sdk_raises_in TEXT; ALTER TABLE records ADD untimed INTEGER;
     ALTER TABLE records ADD silenced_probes INTEGER; ALTER TABLE records ADD packed BLOB;
     INSERT INTO state SELECT 'packed_up_to', '0' FROM records LIMIT 1;
+", "
+    ALTER TABLE records ADD first_token_network_ms REAL; ALTER TABLE records ADD first_token_buffer_ms REAL;
+    ALTER TABLE records ADD first_token_server_ms REAL; ALTER TABLE records ADD upstream_reported_ms REAL;
 "];
 
 /// "PRBA", which tells our files from other SQLite databases.
@@ -69,6 +72,8 @@ pub fn migrate(connection: &mut Connection) -> Result<()> {
 }
 
 pub const LATEST: usize = STEPS.len();
+/// The first version that compresses its records.
+pub const PACKED: usize = 2;
 
 /// 0 for a file with nothing in it.
 pub fn version(connection: &Connection) -> Result<usize> {

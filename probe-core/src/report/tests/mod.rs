@@ -1,4 +1,5 @@
 mod incidents;
+mod slowdowns;
 mod verdicts;
 
 use jiff::Timestamp;
