@@ -21,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(header[20..].windows(6).any(|option| option == [8, 10, a, b, c, d]));
     }
 
-    for framing in [framing::Framing::TlsRecord, framing::Framing::Line] {
+    for framing in [framing::Framing::TlsRecord, framing::Framing::Line, framing::Framing::Http2] {
+        assert!(framing.len_in(framing.inert_bytes()).is_none_or(|len| len == 1));
         assert!(framing.len_in(input).is_none_or(|len| (1..=input.len()).contains(&len)));
     }
 

@@ -62,9 +62,9 @@ pub fn split_first_token(
         return (FirstTokenSplit::default(), FirstTokenSource::Unknown);
     };
 
-    let told = |part: usize| {
+    let told = |part: usize, leeway: f64| {
         let is_near =
-            |account: &[f64; 3]| (account[part] - likely[part]).abs() <= LEEWAY_MS.max(LEEWAY * likely[part]);
+            |account: &[f64; 3]| (account[part] - likely[part]).abs() <= LEEWAY_MS.max(leeway * likely[part]);
         accounts.iter().all(is_near).then(|| round_ms(likely[part]))
     };
     let largest = |account: &[f64; 3]| leader(*account, MARGIN * account.iter().sum::<f64>());
@@ -74,11 +74,17 @@ pub fn split_first_token(
         Some(part) => [FirstTokenSource::Network, FirstTokenSource::Buffer, FirstTokenSource::Server][part],
         None => FirstTokenSource::Unknown,
     };
-    (FirstTokenSplit { network: told(0), buffer: told(1), server: told(2) }, source)
+    let (network, buffer) = (told(0, LEEWAY), told(1, LEEWAY));
+    let server = told(2, if network.and(buffer).is_some() { LEEWAY } else { LEEWAY_ALONE });
+    // No server answers in no time: that is an estimate of the others which ran into the request.
+    let server = server.filter(|ms| *ms > 0.0 || likely[1] == 0.0 && likely[0] <= delivery.network_ms);
+    (FirstTokenSplit { network, buffer, server }, source)
 }
 
 /// A part is given if no other account moves it by more than this, or by more than this share of it.
 const LEEWAY_MS: f64 = 5.0;
 const LEEWAY: f64 = 0.2;
+/// The server's part is what the others leave. Beside one that is unknown, it stands only if that one can hardly move it.
+const LEEWAY_ALONE: f64 = 0.05;
 /// Of the whole wait. Two parts that are closer share it, and neither is named.
 const MARGIN: f64 = 0.16;

@@ -1,12 +1,13 @@
 //! When the first piece of content can have been made and sent.
 
 use super::accounts::Accounts;
-use super::batches;
+use super::batches::{self, Batch};
 use super::first_token::Opening;
 use super::history::History;
 use super::holds::LONGEST_STEP_MS;
 use super::piece::Times;
 use super::weight::{FEWEST_FRAMES, LARGE_BYTES};
+use crate::stats::median;
 
 /// The likeliest comes first.
 pub fn all(accounts: &Accounts) -> Vec<Opening> {
@@ -19,8 +20,10 @@ pub fn all(accounts: &Accounts) -> Vec<Opening> {
     // Nagle's algorithm can hold a first token behind the headers, and no later one.
     let likely = openings[0];
     let behind_headers = accounts.stream.first_waited_since().filter(|_| is_lone);
-    let earlier = behind_headers.into_iter().chain(among_large_frames(accounts, likely));
-    openings.extend(earlier.map(|generated| Opening { generated: Some(generated), ..likely }));
+    let counted = likely.generated.filter(|at| *at < likely.sent).zip(unevenness(&accounts.likely));
+    let either_way = counted.into_iter().flat_map(|(at, ms)| [at - ms, at + ms]);
+    let others = behind_headers.into_iter().chain(among_large_frames(accounts, likely)).chain(either_way);
+    openings.extend(others.map(|generated| Opening { generated: Some(generated), ..likely }));
     openings
 }
 
@@ -79,6 +82,19 @@ fn count_back(accounts: &Accounts, history: &History, pace: f64) -> Option<f64> 
     free.map(|batch| batch.start - overflow - making(batch.pieces().end - 1)).reduce(f64::min)
 }
 
+/// How far off a count back over the first batch is likely to be, by how far the later ones stray from the pace.
+fn unevenness(history: &History) -> Option<f64> {
+    let pace = history.pace?;
+    let free = history
+        .batches
+        .windows(2)
+        .filter(|pair| !history.held[pair[0].first] && !history.held[pair[1].first]);
+    let stray = |pair: &[Batch]| {
+        (pair[1].end - pair[0].end - pace * pair[1].len as f64).abs() / (pair[1].len as f64).sqrt()
+    };
+    Some(median(free.map(stray))? * DEVIATION_OVER_MEDIAN * (history.batches[0].len as f64).sqrt())
+}
+
 /// Large frames show the length of a hold to no better than one of them. It can even be too short to leave a backlog: then
 /// the second frame only comes far too soon.
 fn among_large_frames(accounts: &Accounts, likely: Opening) -> Option<f64> {
@@ -97,3 +113,5 @@ fn among_large_frames(accounts: &Accounts, likely: Opening) -> Option<f64> {
 const OPENING_BATCHES: usize = 6;
 /// What follows sooner than this may be the rest of the same backlog.
 const DRAINING_MS: f64 = 50.0;
+/// Of absolute errors that are normally distributed.
+const DEVIATION_OVER_MEDIAN: f64 = 1.5;
