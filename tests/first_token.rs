@@ -70,12 +70,32 @@ fn silence_behind_such_a_firewall_is_a_stall_and_no_drop() {
 }
 
 #[test]
+fn a_path_that_dies_after_it_has_passed_the_test_is_a_silent_drop() {
+    let script = |answer: &Answer| {
+        let begun = answer.begin().wait(ms(4500)).paced(&answer.frames[..20], GAP);
+        begun.inject(Fault::BlackHole).end(End::Hang)
+    };
+    Rig::new(firewalled(Setup::default()), script)
+        .probe(&["--idle-timeout", "2s"])
+        .ended("silent_drop", "network");
+}
+
+#[test]
+fn a_reset_that_our_test_may_have_caused_is_not_the_relays() {
+    let script =
+        |answer: &Answer| answer.begin().wait(ms(4500)).paced(&answer.frames[..20], GAP).end(End::Reset);
+    let record = Rig::new(firewalled(Setup::default()), script).probe(&["--idle-timeout", "2s"]);
+    record.ended("interrupted", "probe_host").has("explanation", "--no-keepalive");
+}
+
+#[test]
 fn a_held_opening_is_a_buffer() {
     let script = |answer: &Answer| {
         let held = opening(answer, 0).wait(GAP * 39).send(answer.frames[..40].concat()).wait(GAP);
         held.paced(&answer.frames[40..], GAP).send(answer.closing())
     };
     let record = Rig::new(Setup::default(), script).probe(&[]);
+    record.within("tokens.per_second", 22.0..28.0);
     adds_up(record.is("first_token_source", "buffer").within("first_token_split_ms.buffer", 1400.0..1750.0));
 }
 
@@ -160,8 +180,8 @@ fn a_baseline_that_does_not_batch_shows_a_short_timer_to_be_a_buffer() {
             .fold(answer.begin(), |script, batch| script.wait(ms(8) * size as u32).send(batch.concat()))
             .send(answer.closing())
     });
-    let config =
-        config(&rig, "trace_sample = 1.0", "interval = '1s'", &["direct", "timer"]) + "baseline = 'direct'\n";
+    let config = config(&rig, "history.trace_sample = 1.0", "interval = '1s'", &["direct", "timer"])
+        + "baseline = 'direct'\n";
     let _agent = Agent::start(&rig, &config);
     let record = eventually("some probes of each", || {
         Some(exported(&rig, "data"))

@@ -10,14 +10,15 @@ pub enum Framing {
 }
 
 impl Framing {
-    /// Bytes that the peer takes no notice of until more follow: the start of any TLS data record or HTTP/2 frame of ours,
-    /// or the empty line that may come before an HTTP/1.1 request.
-    pub fn inert_bytes(self) -> &'static [u8] {
-        match self {
+    /// Bytes that the peer takes no notice of until more follow, if `sent` such bytes have gone before: the next of those
+    /// that start any TLS data record or HTTP/2 frame of ours, or the empty line that may come before an HTTP/1.1 request.
+    pub fn inert_bytes(self, sent: usize) -> &'static [u8] {
+        let start: &[u8] = match self {
             Self::TlsRecord => &[23, 3, 3],
-            Self::Line => b"\r\n",
-            Self::Http2 => &[0],
-        }
+            Self::Http2 => &[0, 0],
+            Self::Line => return b"\r\n",
+        };
+        start.get(sent..=sent).unwrap_or_default()
     }
 
     /// The length of the record or line at the start of `bytes`, or `None` if more must come first.

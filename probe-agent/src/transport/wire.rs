@@ -43,7 +43,7 @@ struct State {
     written: u64,
     uploaded: u64,
     /// Sent already, so to be left off the next write if that begins with them.
-    ahead: &'static [u8],
+    ahead: Vec<u8>,
     /// The task's own waker. The layers above are polled with another.
     task: Waker,
 }
@@ -64,7 +64,7 @@ impl Wire {
             writes: None,
             written: 0,
             uploaded: 0,
-            ahead: &[],
+            ahead: Vec::new(),
             task: Waker::noop().clone(),
         })))
     }
@@ -113,9 +113,10 @@ impl Wire {
     pub(super) fn send_ahead(&self) {
         if self.counters().is_some_and(|counters| counters.is_drained()) {
             let state = &mut *self.0.borrow_mut();
-            let bytes = state.framing.inert_bytes();
+            let bytes = state.framing.inert_bytes(state.ahead.len());
             let sent = state.socket.get_ref().send_with_flags(bytes, libc::MSG_NOSIGNAL).unwrap_or(0);
-            (state.ahead, state.written) = (&bytes[..sent], state.written + sent as u64);
+            state.ahead.extend(&bytes[..sent]);
+            state.written += sent as u64;
         }
     }
 
@@ -229,7 +230,7 @@ impl AsyncWrite for Wire {
     ) -> Poll<io::Result<usize>> {
         let state = &mut *self.0.borrow_mut();
         let ahead = std::mem::take(&mut state.ahead);
-        if !ahead.is_empty() && parts.first().is_some_and(|part| part.starts_with(ahead)) {
+        if !ahead.is_empty() && parts.first().is_some_and(|part| part.starts_with(&ahead)) {
             return Poll::Ready(Ok(ahead.len()));
         }
         if let Some(writes) = state.writes.as_mut().filter(|writes| writes.len() < MAX_LOGGED_WRITES) {

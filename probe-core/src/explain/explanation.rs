@@ -149,7 +149,13 @@ fn conclusions(
     stalls: Vec<String>,
     slow_ms: f64,
 ) -> Vec<String> {
-    let (wait, verdict) = (finding.timing_ms.first_token.unwrap_or(0.0), vec![finding.explanation.clone()]);
+    // The verdict of a completed probe ends with a shorter word on the first token.
+    let brief = finding
+        .explanation
+        .split_once(" The first token took ")
+        .filter(|_| finding.outcome == Outcome::Completed);
+    let verdict = vec![brief.map_or(&finding.explanation[..], |(rest, _)| rest).to_owned()];
+    let wait = finding.timing_ms.first_token.unwrap_or(0.0);
     let longest_stall = Stall::longest(&finding.stalls).map_or(0.0, |stall| stall.duration_ms);
     let first_token = if wait > slow_ms.min(STALL_MS) { first_token } else { Vec::new() };
     match finding.outcome {

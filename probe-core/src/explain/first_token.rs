@@ -14,8 +14,9 @@ pub fn first_token_evidence(
 ) -> Vec<String> {
     let Some(wait) = finding.timing_ms.first_token else { return Vec::new() };
     let split = finding.first_token_split_ms;
-    let told: Vec<String> =
-        split.parts().iter().filter_map(|(name, ms)| Some(format!("{name} {}", human_ms((*ms)?)))).collect();
+    let tell =
+        |(name, ms): (&str, Option<f64>)| Some(format!("{name} {}", human_ms(ms.filter(|ms| *ms > 0.0)?)));
+    let told: Vec<String> = split.parts().into_iter().filter_map(tell).collect();
     let parts = if told.is_empty() { String::new() } else { format!(" ({})", told.join(", ")) };
     let lost_ms = delivery.map_or(0.0, |delivery| delivery.lost_ms);
     let why = match finding.first_token_source {
@@ -36,7 +37,7 @@ pub fn first_token_evidence(
         _ if split.network.is_some() && split.server.is_none() => {
             "the packets do not show whether the server was slow, or held its output".into()
         }
-        _ if told.len() == 3 => "no one part took most of that".into(),
+        _ if split.parts().iter().all(|(_, ms)| ms.is_some()) => "no one part took most of that".into(),
         _ => "the evidence cannot tell where".into(),
     };
     let whose = split.server.filter(|_| finding.first_token_source == Some(FirstTokenSource::Server));

@@ -172,7 +172,7 @@ fn describe(packet: &Packet, flow: &Flow) -> (Note, String) {
                 format!("ACK from byte {}: the peer has sent more than we hold{lost}", packet.start),
             ),
             Some(until) if until == packet.sent => {
-                (Note::Keepalive, "keepalive answered: the peer has nothing to send".into())
+                (Note::Keepalive, "the peer answers, and has nothing to send".into())
             }
             _ => (Note::Routine, "ACK".into()),
         };

@@ -71,7 +71,7 @@ pub struct Progress {
     last_read: Time,
     /// The kernel's latest estimate.
     rtt: Duration,
-    /// When we sent data to a path that seemed dead.
+    /// When we sent data in this silence, to a path that seemed dead.
     tested: Option<Time>,
 }
 
@@ -97,7 +97,7 @@ impl Progress {
     /// Starts the phase's timeout anew, even if it is the same phase. Nothing leaves `Completed`.
     pub fn enter(&mut self, phase: Phase, now: Time) {
         if self.phase != Phase::Completed {
-            (self.phase, self.since) = (phase, now);
+            (self.phase, self.since, self.tested) = (phase, now, None);
         }
     }
 
@@ -132,7 +132,7 @@ impl Progress {
     pub fn on_tcp_info(&mut self, info: TcpInfo, now: Time) {
         let last_packet = now.plus_ms(-info.silence.as_secs_f64() * 1e3);
         (self.path.last_heard, self.rtt) = (Some(last_packet), info.rtt);
-        let probes = if self.path.passes_keepalives == Some(false) { 0 } else { info.unanswered_probes };
+        let probes = if self.has_passed_test() { 0 } else { info.unanswered_probes };
         let overdue = info.silence >= SECOND_PROBE + (2 * info.rtt).max(LEAST_ALLOWANCE);
         // A packet with nothing to read in it, well into a silence, answers a keepalive or our test.
         if last_packet > self.last_read.max(self.since) + KEEPALIVE / 2 {
@@ -147,7 +147,7 @@ impl Progress {
         }
     }
 
-    /// Whether to send a few bytes of real data now, since some firewalls drop only keepalives. It is true once, just
+    /// Whether to send a few bytes of real data now, since some firewalls drop only keepalives. It is true once in a silence, just
     /// before we would give up on a dead path: no sooner, for data can make a peer that has already closed drop its backlog.
     pub fn begin_test(&mut self, now: Time) -> bool {
         let is_due = self.path.dead().is_some()
@@ -190,6 +190,11 @@ impl Progress {
         dead.map_or(due, |outage| due.min(outage.last_packet + self.timeouts.idle))
     }
 
+    /// In this silence, the peer has answered our data and not our keepalives.
+    fn has_passed_test(&self) -> bool {
+        self.tested.is_some() && self.path.dead().is_none() && self.path.passes_keepalives == Some(false)
+    }
+
     /// Time for the test to be lost once, sent again and answered.
     fn test_wait(&self) -> Duration {
         3 * self.rtt + 2 * LEAST_ALLOWANCE
@@ -199,10 +204,7 @@ impl Progress {
     fn is_in_doubt(&self, now: Time) -> bool {
         let heard = self.path.last_heard.map_or(self.last_read, |heard| heard.max(self.last_read));
         let answers = heard > self.since + TCP_INFO_EVERY && now.since(heard) < KEEPALIVE + TCP_INFO_EVERY;
-        self.keepalive
-            && self.path.passes_keepalives != Some(false)
-            && !answers
-            && now.since(heard) < LONGEST_DOUBT
+        self.keepalive && !self.has_passed_test() && !answers && now.since(heard) < LONGEST_DOUBT
     }
 
     fn patience(&self) -> Duration {

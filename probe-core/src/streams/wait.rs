@@ -23,10 +23,7 @@ fn whose(record: Record, baseline_ms: &[f64]) -> String {
     let sample = |ms: &f64| Facts::of(&slow(json!({"first_token_split_ms": {"server": ms}}))).sample();
     let baseline: Vec<Sample> = baseline_ms.iter().map(sample).collect();
     let conclusions = Explanation::new(record, &[], &baseline, None).unwrap().conclusions;
-    assert!(
-        conclusions[0]
-            .starts_with("The first token took 12.0 s (network 20 ms, buffer 0.00 ms, server 12.0 s)")
-    );
+    assert!(conclusions[0].starts_with("The first token took 12.0 s (network 20 ms, server 12.0 s)"));
     conclusions[1].rsplit(". ").next().unwrap().into()
 }
 

@@ -44,8 +44,8 @@ pub struct Carriers {
 pub struct Bounds {
     /// The peer's last packet before the trouble.
     pub earliest: f64,
-    /// After a long silence, the bytes are taken to have been lost as the outage began: before the first keepalive that went
-    /// unanswered. From then on they could not have got through in any case.
+    /// Earlier than `latest` where timeouts were lost too. In an outage of a few seconds, it is before the first keepalive
+    /// that went unanswered: from then on the bytes could not have got through in any case.
     pub likely_latest: f64,
     /// The peer's first packet that speaks of them.
     pub latest: f64,
@@ -128,9 +128,13 @@ impl Flow {
         });
         let earliest = self.packets[calm].sent;
         let latest = first_tries.fold(f64::INFINITY, f64::min).max(earliest);
-        let likely_latest = if self.keepalive { latest.min(earliest + loss::KEEPALIVE_MS) } else { latest };
-        // More ids are missing than a first window holds, so timeouts were lost too, each twice as long as the last.
         let missing: u32 = self.packets[calm..=packet].iter().map(|packet| packet.skipped).sum();
+        // A longer silence may well be a model that thinks, behind a firewall that drops keepalives.
+        let is_brief_outage = self.keepalive
+            && latest - earliest <= BRIEF_OUTAGE_MS
+            && (!self.ids_count || missing >= FEWEST_LOST_IN_OUTAGE);
+        let likely_latest = if is_brief_outage { latest.min(earliest + loss::KEEPALIVE_MS) } else { latest };
+        // More ids are missing than a first window holds, so timeouts were lost too, each twice as long as the last.
         let ladder = (1..=missing.saturating_sub(INITIAL_WINDOW).min(MOST_TIMEOUTS)).map(|timeouts| {
             self.packets[packet].sent - (loss::MIN_RECOVERY_MS + self.rtt_ms) * f64::from((1 << timeouts) - 1)
         });
@@ -213,7 +217,7 @@ fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context)
     let count_on = |last: &mut Option<(Tick, i64)>, stamp: Tick| {
         last.insert((stamp, last.map_or(0, |(before, count)| count + stamp.distance_from(before)))).1
     };
-    let mut packets = Vec::new();
+    let (mut packets, mut widest_window) = (Vec::new(), 1);
     for (at, segment) in segments {
         let step = segment.seq.distance_from(seq);
         if step.abs() > MAX_WINDOW {
@@ -221,6 +225,7 @@ fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context)
         }
         (seq, offset) = (segment.seq, offset + step);
         let arrived = at.ms_since(context.origin);
+        widest_window = segment.window.max(widest_window);
         packets.push(Packet {
             arrived,
             sent: arrived,
@@ -232,7 +237,8 @@ fn unwrap(segments: impl IntoIterator<Item = (Time, Segment)>, context: Context)
             disturbed: false,
             is_overtaken: false,
             acked: context.own_first_seq.map_or(0, |first| segment.ack.distance_from(first)),
-            is_window_closed: context.own_first_seq.is_some() && segment.window == 0,
+            is_backed_up: context.own_first_seq.is_some()
+                && segment.window < widest_window - widest_window / 5,
             dsack: segment.dsack,
             echo: None,
             idle_until: None,
@@ -258,3 +264,7 @@ const LEAST_TELLING_RTT_MS: f64 = 0.9;
 /// In packets.
 const INITIAL_WINDOW: u32 = 10;
 const MOST_TIMEOUTS: u32 = 10;
+/// Up to the answer to the fourth keepalive.
+const BRIEF_OUTAGE_MS: f64 = 4500.0;
+/// A packet, and the two timeouts that pass within a second.
+const FEWEST_LOST_IN_OUTAGE: u32 = 3;

@@ -25,8 +25,8 @@ pub struct Packet {
     pub is_overtaken: bool,
     /// How many of our bytes it acknowledges, or 0 if that is not known.
     pub acked: i64,
-    /// The peer has no room for more of them.
-    pub is_window_closed: bool,
+    /// The peer is slow to read them: its window has shrunk by over a fifth.
+    pub is_backed_up: bool,
     /// It reports that some of them came twice.
     pub dsack: bool,
     /// `None` without both ends' timestamps.

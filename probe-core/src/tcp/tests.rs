@@ -204,3 +204,10 @@ fn a_long_upload_is_the_networks_but_for_the_time_that_the_peers_window_was_clos
     ];
     assert_eq!(upload(100_000, &[1000.0], &held, false), (80.0, 0.0));
 }
+
+#[test]
+fn a_slow_reader_is_not_the_network_though_its_window_never_closes() {
+    let reads = (1..=20u32).map(|n| (f64::from(n) * 60.0 - 40.0, n * 50_000, if n == 1 { 500 } else { 100 }));
+    let (network_ms, _) = upload(1_000_000, &[], &reads.collect::<Vec<_>>(), false);
+    assert_eq!(network_ms, 120.0, "of 1,160");
+}

@@ -48,18 +48,28 @@ impl Upload {
         let mut delivery = Delivery { network_ms: 0.0, lost_ms: 0.0, doubt_ms };
         let earlier = flow.packets.iter().filter(|packet| packet.arrived <= self.written);
         let mut acked = earlier.map(|packet| packet.acked).max().unwrap_or(0);
-        let (mut since, mut was_closed) = (self.written, false);
+        let (mut since, mut backed_up, mut holds) = (self.written, None, 0);
         for ack in acks {
             if ack.acked > acked {
                 let wait = (ack.sent - since).max(0.0);
-                let lost_ms = self.recovery(since, ack, round_trip).filter(|_| !was_closed);
-                let is_flowing = !was_closed && ack.acked < end && wait <= flow.ack_wait_ms();
-                let rest = if is_flowing { wait } else { wait.min(round_trip) };
+                let lost_ms = self.recovery(since, ack, round_trip).filter(|_| backed_up.is_none());
+                holds += u32::from(
+                    backed_up.is_some_and(|at| ack.sent - at > PROMPT_READ_MS) && wait > PROMPT_READ_MS,
+                );
+                let rest = match (backed_up, ack.acked < end) {
+                    // A reader that holds us up again sets the pace, so a shorter path would have been no quicker.
+                    (_, true) if holds > 1 && (backed_up.is_some() || ack.is_backed_up) => 0.0,
+                    (None, true) if wait <= flow.ack_wait_ms() => wait,
+                    _ => wait.min(round_trip),
+                };
                 delivery.network_ms += lost_ms.map_or(rest, |lost_ms| (lost_ms + round_trip).min(wait));
                 delivery.lost_ms += lost_ms.unwrap_or(0.0);
-                (since, acked, was_closed) = (since.max(ack.sent), ack.acked, false);
+                (since, acked, backed_up) = (since.max(ack.sent), ack.acked, None);
             }
-            was_closed |= ack.is_window_closed;
+            backed_up = match ack.is_backed_up {
+                true => backed_up.or(Some(ack.sent)),
+                false => backed_up.filter(|at| ack.sent - at > PROMPT_READ_MS),
+            };
         }
         // The peer may have delayed its ACK, so the round trip is the better measure where it is enough.
         if is_one_flight && delivery.lost_ms <= 0.0 {
@@ -108,3 +118,5 @@ impl Upload {
 const FIRST_FLIGHT_BYTES: u64 = 14_000;
 /// A tick of the coarsest usual clock.
 const CLOCK_ERROR_MS: f64 = 10.0;
+/// A burst can fill the window of a peer that reads at once, but not for longer than this.
+const PROMPT_READ_MS: f64 = 10.0;

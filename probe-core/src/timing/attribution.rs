@@ -124,6 +124,11 @@ fn jitter_and_source(accounts: &Accounts) -> (Jitter, Cause) {
     {
         jitter.network = None;
     }
+    // Parts far larger than their total only undo each other: they are an estimate's error.
+    let most = jitter.total.map(|total| MOST_OVER_TOTAL * total + QUIET_MS);
+    if [jitter.network, jitter.buffer, jitter.generation].iter().any(|part| *part > most) {
+        (jitter.network, jitter.buffer, jitter.generation) = (None, None, None);
+    }
     (jitter, if rivals.is_empty() { likely } else { Cause::Unknown })
 }
 
@@ -156,3 +161,4 @@ fn buffered(accounts: &Accounts) -> Option<bool> {
 /// Two gaps are the least from which a pattern shows.
 const MIN_PIECES: usize = 3;
 const COARSE_TICK_MS: f64 = 1.5;
+const MOST_OVER_TOTAL: f64 = 4.0;

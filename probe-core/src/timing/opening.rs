@@ -33,7 +33,7 @@ fn of(accounts: &Accounts, history: &History) -> Opening {
     // With few frames, one that is much the largest may be a backlog, or just the way in which this model streams.
     let is_lump = pieces.len() < FEWEST_FRAMES
         && pieces[0].bytes >= LARGE_BYTES
-        && pieces[1..].iter().all(|piece| 2 * piece.bytes < pieces[0].bytes);
+        && pieces[1..].iter().all(|piece| piece.bytes < pieces[0].bytes / 2);
     let rest_ms = history.times[history.times.len() - 1].sent - sent;
     let too_little_follows =
         history.times.len() - first.len < first.len.min(FEWEST_FRAMES) || rest_ms < DRAINING_MS;

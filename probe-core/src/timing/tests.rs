@@ -140,6 +140,14 @@ fn first_tokens_that_were_lost_waited_for_the_network() {
 }
 
 #[test]
+fn a_long_silence_that_ends_in_a_short_loss_is_not_the_networks() {
+    for (lost, silence_ms) in [(1, 3500.0), (1, 8000.0), (12, 10_000.0)] {
+        let sender = Sender::new().lose(lost).backlog(silence_ms, 7).backlog(RTT, 7).backlog(0.0, 6);
+        assert_eq!(sender.first_token().1, FirstTokenSource::Unknown, "{lost} in {silence_ms}");
+    }
+}
+
+#[test]
 fn a_decoders_steps_are_not_called_a_buffer() {
     let judged = Sender::new().batches(45.0, steps(30)).judged();
     assert_eq!((judged.source, judged.buffered, judged.jitter.buffer), (Some(Cause::Unknown), None, None));

@@ -2,7 +2,7 @@
 
 use super::cap::Shortfall;
 use super::ending::{Silence, Verdict};
-use crate::model::{Blame, Document, FailureKind, Grade, Head, Place, RelayError};
+use crate::model::{Blame, Cut, Document, FailureKind, Grade, Head, Place, RelayError};
 use crate::response::Evidence;
 
 impl Verdict<'_> {
@@ -33,7 +33,12 @@ impl Verdict<'_> {
     /// The trouble on our own host that accounts for this failure. None can account for what a relay chose to say.
     pub(super) fn own_trouble(&self, evidence: &Evidence) -> Option<OwnTrouble> {
         use FailureKind::*;
+        let may_be_unread = evidence.connection.path.passes_keepalives == Some(false)
+            && evidence.exchange.head.as_ref().is_some_and(|head| head.version != "HTTP/2");
         let (is_unanswered, may_be_impatience) = match self {
+            Self::Interrupted(Some(Cut::Reset)) | Self::Severed(Cut::Reset) if may_be_unread => {
+                return Some(OwnTrouble::TestBytes);
+            }
             Self::NoConnection(failure) => (
                 matches!(failure.kind, NoResolver | Unreachable | ConnectTimeout | TlsTimeout),
                 matches!(failure.kind, TlsRefused | TlsReset),
@@ -58,6 +63,8 @@ pub(super) enum OwnTrouble {
     Offline,
     /// For this many milliseconds.
     Paused(f64),
+    /// We had tested the path with data. A server that closes without reading that sends a reset, and drops its backlog.
+    TestBytes,
 }
 
 /// Settings that have worked before are not what is wrong now.

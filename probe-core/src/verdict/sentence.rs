@@ -20,6 +20,11 @@ impl Verdict<'_> {
             Some(OwnTrouble::Offline) => {
                 " This host had no route there, or its own interface was down.".into()
             }
+            Some(OwnTrouble::TestBytes) => {
+                " Something drops our keepalives, so we had tested the path with a few bytes of \
+                 data, and those can cause such a reset. Use --no-keepalive on this path."
+                    .into()
+            }
             Some(OwnTrouble::Paused(ms)) => {
                 format!(" The agent itself did not run for {} of that.", human_ms(ms))
             }

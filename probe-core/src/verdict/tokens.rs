@@ -30,8 +30,9 @@ fn speed(evidence: &Evidence, attribution: &Attribution, tokens: u64) -> Option<
         reading.usage.reasoning.filter(|count| reading.reasoning_bytes / LEAST_BYTES_PER_TOKEN < *count);
     let frames = reading.content().zip(&attribution.times);
     let timed = frames.filter(|((_, frame), _)| unseen.is_none() || frame.kind != FrameKind::Reasoning);
+    // By when they were sent: a backlog that TCP takes several round trips to deliver was still made before the span.
     let timed: Vec<(f64, f64)> =
-        timed.map(|((_, frame), times)| (times.arrived, frame.output_bytes.into())).collect();
+        timed.map(|((_, frame), times)| (times.sent, frame.output_bytes.into())).collect();
     let first = timed.first()?.0;
     let span = timed.last()?.0 - first;
     let streamed = tokens.saturating_sub(unseen.unwrap_or(0));
@@ -42,8 +43,8 @@ fn speed(evidence: &Evidence, attribution: &Attribution, tokens: u64) -> Option<
     // Far more tokens than bytes: usage holds reasoning that it does not declare, or padding.
     let implausible = streamed > 2 * (reading.answer_bytes + reading.reasoning_bytes) + UNSEEN_TOKENS;
     // What came at the start of the span was made before it. Where frames hold several tokens, their text shows how many.
-    let opening = timed
-        .partition_point(|(arrived, _)| arrived - first < TOGETHER_MS.min(span / timed.len() as f64 / 4.0));
+    let opening =
+        timed.partition_point(|(sent, _)| sent - first < TOGETHER_MS.min(span / timed.len() as f64 / 4.0));
     let bytes = |frames: &[(f64, f64)]| frames.iter().map(|(_, bytes)| bytes).sum::<f64>();
     let by_text = streamed as f64 > SEVERAL_TO_A_FRAME * timed.len() as f64 && bytes(&timed) > 0.0;
     let share =
@@ -53,7 +54,7 @@ fn speed(evidence: &Evidence, attribution: &Attribution, tokens: u64) -> Option<
 
 /// Usage counts a few tokens that no frame shows.
 const SEVERAL_TO_A_FRAME: f64 = 1.1;
-/// Frames that arrive closer came together.
+/// Frames that leave closer left together.
 const TOGETHER_MS: f64 = 2.0;
 /// Slow start delivers a whole buffered answer within this many round trips.
 const FEW_ROUND_TRIPS: f64 = 3.5;

@@ -99,7 +99,7 @@ fn plot(explanation: &Explanation) -> Markup {
                 span.key style="background: var(--buffer)" {} "in a buffer"
                 span.key style="background: var(--network)" {} "in the network"
                 span.key style="background: var(--unknown)" {} "on this host. "
-                span.loss { "✕" } " loss, " span.pass { "●" } " keepalive answered, " span.trouble { "▲" } " trouble"
+                span.loss { "✕" } " loss, " span.pass { "●" } " the peer answers, " span.trouble { "▲" } " trouble"
             }
             #plot data-probe=(data.to_string()) { canvas role="img" aria-label="Frames and bytes over time" {} #tip hidden {} }
         }
