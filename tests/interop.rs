@@ -1,6 +1,8 @@
 //! Real LiteLLM and Ollama. `cargo xtask interop` installs them and runs these.
 
+use probe_lab::workloads::{arguments, calling, reading, tool_name};
 use probe_lab::{Answer, Server, Setup, ms};
+use serde_json::{Value, json};
 
 use crate::support::servers::{Daemon, FRONT_PORT, front_url, nginx_at};
 use crate::support::{AGENT, KEY, Record, Rig};
@@ -28,15 +30,21 @@ fn probe(rig: &Rig, port: u16, model: &str, api: &str, args: &[&str]) -> Record 
 fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
     let setup = Setup { server: Server { plaintext: true, ..Server::default() }, ..Setup::default() };
     let rig = Rig::raw(setup, |request| {
-        // LiteLLM turns some prompts into lists of parts.
-        let prompt = request.body["messages"].to_string()
-            + &request.body["input"].to_string()
-            + &request.body["contents"].to_string();
-        let answer =
-            Answer::to(&probe_lab::Request { body: serde_json::json!({"input": prompt}), ..request.clone() });
-        match request.body["model"] == "dying" {
-            true => answer.begin().paced(&answer.frames[..40], ms(10)),
-            false => answer.paced(ms(10)),
+        // LiteLLM turns some texts into lists of parts, and asks again in its own words.
+        let text = |message: &Value| match &message["content"] {
+            Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+            content => content.as_str().unwrap_or("").to_owned(),
+        };
+        let (messages, has_tools) =
+            (request.body["messages"].as_array().unwrap(), request.body.get("tools").is_some());
+        let mut plain = request.clone();
+        plain.body["messages"] = json!([{"content": text(&messages[0])}]);
+        let answer = Answer::to(&plain);
+        match messages.iter().find(|message| message["role"] == "tool") {
+            _ if request.body["model"] == "dying" => answer.begin().paced(&answer.frames[..40], ms(10)),
+            Some(result) => Answer::counting(request, &text(result)).paced(ms(2)),
+            None if has_tools => calling(&plain, tool_name(request), &arguments(&plain), ms(10)),
+            None => reading(&plain, plain.prompt(), ms(2)),
         }
     });
     let models = ["healthy", "dying"].map(|name| {
@@ -51,7 +59,10 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
         Daemon::listening(&rig, &rig.lab.server, "litellm", 4000, command.arg("--config").arg(config));
 
     for api in ["openai-chat", "openai-responses", "anthropic", "gemini"] {
-        probe(&rig, 4000, "healthy", api, &[]).completed().is("clock", "kernel");
+        for workload in ["count", "long", "context", "tool"] {
+            probe(&rig, 4000, "healthy", api, &["--workload", workload]).completed().is("clock", "kernel");
+        }
+        probe(&rig, 4000, "healthy", api, &["--reuse-after", "1s"]).completed().is("connection.reused", true);
     }
     probe(&rig, 4000, "dying", "openai-chat", &[]).ended("truncated", "middleware");
 }

@@ -1,8 +1,8 @@
-//! Real nginx and HAProxy in front of an even relay.
+//! Real nginx, HAProxy and a SOCKS5 proxy in front of an even relay.
 
 use probe_lab::{Answer, End, Server, Setup, ms};
 
-use crate::support::servers::{front_url, haproxy, nginx};
+use crate::support::servers::{Daemon, front_url, haproxy, nginx};
 use crate::support::{Record, Rig};
 
 fn upstream() -> Rig {
@@ -42,10 +42,44 @@ fn nginx_with_buffering_off_does_not() {
 #[test]
 fn nginx_gzip_is_decoded() {
     let gzip = "proxy_buffering off; gzip on; gzip_types text/event-stream;";
-    behind_nginx("", gzip, &["-H", "accept-encoding: gzip"])
+    behind_nginx("", gzip, &[]).completed().is("http.headers.content-encoding", "gzip").is("buffered", false);
+}
+
+#[test]
+fn nginx_that_holds_a_stream_only_to_compress_it_is_caught_by_default() {
+    let (rig, gzip) = (upstream(), "gzip on; gzip_types text/event-stream;");
+    let _nginx = nginx(&rig, "http2", gzip);
+    let record = rig.probe_url(&front_url(&rig), &[]);
+    record
         .completed()
-        .is("http.headers.content-encoding", "gzip")
-        .is("buffered", false);
+        .is("buffered", true)
+        .has("explanation", "compressed (gzip)")
+        .within("timing_ms.first_token", 1500.0..5000.0);
+    rig.probe_url(&front_url(&rig), &["--no-compression"]).completed().is("buffered", false);
+}
+
+#[test]
+fn a_real_socks5_proxy_carries_http_and_tls_and_checks_its_password() {
+    for plaintext in [true, false] {
+        let rig = Rig::new(
+            Setup { server: Server { plaintext, ..Server::default() }, ..Setup::default() },
+            crate::support::at_once,
+        );
+        let mut command = rig.command("microsocks");
+        let _proxy = Daemon::listening(
+            &rig,
+            &rig.lab.server,
+            "socks",
+            1080,
+            command.args(["-u", "sre", "-P", "p@ss w0rd"]),
+        );
+        let through =
+            |login: &str| rig.probe(&["--proxy", &format!("socks5://{login}{}", rig.lab.address.ip())]);
+        through("sre:p%40ss%20w0rd@").completed().is("tcp.via_proxy", true).is("clock", "kernel");
+        for wrong in ["sre:guess@", ""] {
+            through(wrong).ended("connect_error", "config");
+        }
+    }
 }
 
 #[test]

@@ -26,11 +26,12 @@ enum Api {
 impl Answer {
     /// Counts between the two numbers in the prompt, in two tokens a number. Any other prompt gets 1 to 40.
     pub fn to(request: &Request) -> Self {
-        let numbers: Vec<u32> = request
-            .prompt()
-            .split(|c: char| !c.is_ascii_digit())
-            .filter_map(|word| word.parse().ok())
-            .collect();
+        Self::counting(request, request.prompt())
+    }
+
+    /// The same, by the numbers in another text.
+    pub fn counting(request: &Request, text: &str) -> Self {
+        let numbers: Vec<u32> = crate::workloads::numbers(text).collect();
         let range = if let [first, last] = numbers[..] { first..=last } else { 1..=40 };
         Self::of(request, range.flat_map(|number| [" ".into(), number.to_string()]).collect())
     }

@@ -11,6 +11,7 @@ pub mod relay;
 pub mod scenario;
 pub mod script;
 pub mod vendors;
+pub mod workloads;
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -45,6 +46,8 @@ pub struct Lab {
     pub server: Namespace,
     /// The link from the edge to the relay, if there is one.
     pub second_hop: Option<Link>,
+    /// Where the relay runs behind that link.
+    pub origin: Option<Namespace>,
     pub pki: Pki,
     pub address: SocketAddr,
     scheme: &'static str,
@@ -78,6 +81,7 @@ impl Lab {
             client,
             server,
             second_hop,
+            origin,
             pki,
             address: SocketAddr::new(host, PORT),
             scheme,

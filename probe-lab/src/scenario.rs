@@ -15,19 +15,37 @@ pub struct Scenario {
     pub jitter_source: Option<&'static str>,
     /// Jitter that the link adds.
     pub path_jitter: Duration,
+    /// The probe reuses a connection that it has left idle for this long, and the link forgets one in half of that.
+    pub idle: Option<Duration>,
     pub script: fn(&Answer) -> Script,
 }
 
 impl Scenario {
     pub fn start(&self, setup: Setup) -> Result<Lab> {
         let script = self.script;
-        let setup = Setup { link: Conditions { jitter: self.path_jitter, ..setup.link }, ..setup };
+        let setup = Setup {
+            link: Conditions {
+                jitter: self.path_jitter,
+                forgets_after: self.idle.map(|idle| idle / 2),
+                ..setup.link
+            },
+            ..setup
+        };
         Lab::start(setup, move |request: &Request| script(&Answer::to(request)))
     }
 }
 
-pub const ALL: [Scenario; 8] =
-    [HEALTHY, UNEVEN_MODEL, UNEVEN_PATH, BUFFERING_PROXY, PACKET_LOSS, STALL, FORGED_DONE, SILENT_DROP];
+pub const ALL: [Scenario; 9] = [
+    HEALTHY,
+    UNEVEN_MODEL,
+    UNEVEN_PATH,
+    BUFFERING_PROXY,
+    PACKET_LOSS,
+    STALL,
+    FORGED_DONE,
+    SILENT_DROP,
+    FORGOTTEN,
+];
 
 pub const HEALTHY: Scenario = Scenario {
     name: "healthy",
@@ -35,6 +53,7 @@ pub const HEALTHY: Scenario = Scenario {
     outcome: "completed",
     jitter_source: Some("none"),
     path_jitter: Duration::ZERO,
+    idle: None,
     script: |answer| opening(answer, answer.frames.len()).send(answer.closing()),
 };
 
@@ -113,6 +132,15 @@ pub const SILENT_DROP: Scenario = Scenario {
     script: |answer| {
         opening(answer, 40).inject(Fault::BlackHole).paced(&answer.frames[40..], GAP).end(End::Hang)
     },
+    ..HEALTHY
+};
+
+pub const FORGOTTEN: Scenario = Scenario {
+    name: "forgotten",
+    injected: "a NAT forgets an idle connection",
+    outcome: "silent_drop",
+    jitter_source: None,
+    idle: Some(ms(2000)),
     ..HEALTHY
 };
 

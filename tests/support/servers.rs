@@ -58,7 +58,7 @@ pub fn front_url(rig: &Rig) -> String {
     format!("https://{}:{FRONT_PORT}", rig.lab.address.ip())
 }
 
-/// `listen` follows the port, and `directives` go in the proxying location.
+/// `listen` follows the port, and `directives` go in the server block.
 pub fn nginx(rig: &Rig, listen: &str, directives: &str) -> Daemon {
     nginx_at(rig, FRONT_PORT, (Ipv4Addr::LOCALHOST, probe_lab::PORT).into(), listen, directives)
 }
@@ -72,7 +72,7 @@ pub fn nginx_at(rig: &Rig, port: u16, upstream: SocketAddr, listen: &str, direct
         "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
          http {{ access_log off; {}
            server {{ listen [::]:{port} ipv6only=off ssl {listen}; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-             location / {{ proxy_pass http://{upstream}; {directives} }} }} }}",
+             {directives} location / {{ proxy_pass http://{upstream}; }} }} }}",
         temp_paths.concat(),
     );
     // Like the lab's own threads, it must keep time on a busy host.

@@ -49,6 +49,8 @@ pub const PACKAGES: &[&str] = &[
     "curl",
     "faketime",
     "iproute2",
+    "microsocks",
+    "nftables",
     "postgresql",
     "procps",
     "prometheus",

@@ -3,17 +3,17 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use futures_util::stream::{self, StreamExt};
-use probe_core::model::Traffic;
-use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals};
+use probe_core::model::{Traffic, Workload, counted};
+use probe_core::score::{Goals, Judgement};
 
 use crate::kernel::Kernel;
 use crate::probe::Prober;
 use crate::render::text::live::Live;
 use crate::render::text::summary::Summary;
 use crate::render::text::{self, style};
-use crate::settings::{Options, Period, Target};
+use crate::settings::{Options, Target, Thresholds};
 use crate::store::Entry;
 use crate::store::sqlite::{Store, Task, Writer};
 
@@ -21,10 +21,10 @@ use crate::store::sqlite::{Store, Task, Writer};
 pub struct Args {
     /// The relay: an origin, an SDK base URL such as https://relay.example/v1, or the whole endpoint
     url: String,
-    /// The model to ask for
-    #[arg(long, value_name = "NAME")]
-    model: String,
-    /// How many probes to run [default: as many as --concurrency]
+    /// The model to ask for. One that a --body file names comes first
+    #[arg(long, value_name = "NAME", required_unless_present = "body")]
+    model: Option<String>,
+    /// How many probes to run [default: as many as --concurrency; with --strict, the fewest that can pass]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     count: Option<u32>,
     /// How many to run at once. Probes that run together are stored as a burst, apart from the score
@@ -39,9 +39,6 @@ pub struct Args {
     /// Do not load eBPF; time in userspace only
     #[arg(long)]
     no_kernel: bool,
-    /// The time that the first token is held against [default: 1500ms]
-    #[arg(long, value_name = "TIME")]
-    first_token_target: Option<Period>,
     /// The target's name in records [default: the URL's host and port]
     #[arg(long)]
     name: Option<String>,
@@ -51,6 +48,11 @@ pub struct Args {
     /// Store the records, with their traces, in this folder
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Exit with 1 unless the probes together pass these goals, as in a report
+    #[arg(long, help_heading = "Goals")]
+    strict: bool,
+    #[command(flatten)]
+    thresholds: Thresholds,
     #[command(flatten)]
     options: Options,
 }
@@ -58,8 +60,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<bool> {
     // Loading eBPF takes about as long as reading the system's roots and seeding TLS.
     let loading = (!args.no_kernel).then(|| std::thread::spawn(Kernel::load));
-    let target = Target::new(args.name.as_deref(), &args.url, &args.model, &args.options)?;
-    let target_ms = args.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms);
+    let model = args.model.as_deref().unwrap_or("");
+    let target = Target::new(args.name.as_deref(), &args.url, model, &args.options)?;
+    let is_context = target.prompt.workload == Workload::Context;
+    ensure!(is_context || args.options.context_tokens.is_none(), "--context-tokens needs --workload context");
+    if !model.is_empty() && model != target.prompt.model {
+        note("the body file is sent as it is, so the model is the one that it names");
+    }
+    let goals = args.thresholds.goals();
+    let (count, target_ms) = (count(&args, goals)?, goals.first_token_ms);
     let store = args.data_dir.as_deref().map(Store::create).transpose()?;
     let proven = store.as_ref().map_or(Ok(false), |store| store.is_proven(&target.fingerprint))?;
     let writer = args
@@ -70,15 +79,13 @@ pub fn run(args: Args) -> Result<bool> {
         .transpose()?;
     let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     let kernel = loaded.transpose().unwrap_or_else(|error| {
-        let _ =
-            writeln!(anstream::stderr(), "{} no kernel timing, because {error:#}", style::WARN.on("note:"));
+        note(&format!("no kernel timing, because {error:#}"));
         None
     });
-    let count = args.count.unwrap_or(args.concurrency);
     let traffic = if count.min(args.concurrency) > 1 { Traffic::Burst } else { Traffic::Manual };
     let mut out = anstream::stdout();
     if !args.json {
-        write!(out, "{}", text::probe::heading(&target))?;
+        write!(out, "{}", text::probe::heading(&target, count))?;
     }
 
     let prober = Prober::new(target.into(), kernel, writer.is_some());
@@ -114,8 +121,11 @@ pub fn run(args: Args) -> Result<bool> {
         }
         anyhow::Ok(())
     })??;
-    if !args.json && count > 1 {
-        write!(out, "{}", summary.render(Goals { first_token_ms: target_ms, ..Goals::default() }))?;
+    let score = summary.score(goals);
+    if !args.json && (count > 1 || args.strict) {
+        write!(out, "{}", summary.render(&score))?;
+    } else if args.strict {
+        score.reasons.iter().for_each(|reason| note(&format!("{}, because {reason}", score.verdict)));
     }
     if let Some(writer) = writer {
         if prober.proven.get() {
@@ -123,5 +133,36 @@ pub fn run(args: Args) -> Result<bool> {
         }
         writer.finish()?;
     }
-    Ok(summary.all_completed())
+    Ok(if args.strict { score.verdict == Judgement::Pass } else { summary.all_completed() })
 }
+
+/// A gate that cannot open says so before it spends any tokens.
+fn count(args: &Args, goals: Goals) -> Result<u32> {
+    if !args.strict {
+        return Ok(args.count.unwrap_or(args.concurrency));
+    }
+    let needed = goals
+        .probes_needed()
+        .context("no number of probes can prove that success rate; ask for one such as 99%")?;
+    match args.count {
+        Some(count) if u64::from(count) < needed => {
+            note(&format!(
+                "{} cannot pass; these goals take at least {needed}, if none fails",
+                counted(count, "probe")
+            ));
+        }
+        None => ensure!(
+            needed <= MOST_UNASKED,
+            "these goals take at least {needed} probes; to run so many, give --count {needed}"
+        ),
+        Some(_) => {}
+    }
+    Ok(args.count.unwrap_or((needed as u32).max(args.concurrency)))
+}
+
+fn note(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{} {text}", style::WARN.on("note:"));
+}
+
+/// The most probes that `--strict` runs without `--count`: enough to prove 95%.
+const MOST_UNASKED: u64 = 100;

@@ -80,11 +80,17 @@ pub fn run(args: &Args) -> Result<bool> {
 
 fn play(scenario: Scenario, kernel: &Arc<Kernel>) -> Result<Probe> {
     let lab = scenario.start(Setup::default())?;
-    lab.client.run(|| crate::runtime::block_on(prober(&lab, scenario.name, kernel)?.run(&|_| {})))
+    lab.client
+        .run(|| crate::runtime::block_on(prober(&lab, scenario.name, scenario.idle, kernel)?.run(&|_| {})))
 }
 
-fn prober(lab: &Lab, name: &str, kernel: &Arc<Kernel>) -> Result<Prober> {
-    let options = Options { no_key: true, idle_timeout: Some(Period(IDLE_TIMEOUT)), ..Options::default() };
+fn prober(lab: &Lab, name: &str, reuse_after: Option<Duration>, kernel: &Arc<Kernel>) -> Result<Prober> {
+    let options = Options {
+        no_key: true,
+        idle_timeout: Some(Period(IDLE_TIMEOUT)),
+        reuse_after: reuse_after.map(Period),
+        ..Options::default()
+    };
     let target = Target::trusting(
         trust::parse_pem(&lab.pki.ca)?,
         Some(name),
@@ -142,7 +148,7 @@ fn survey(kernel: &Arc<Kernel>) -> Result<Vec<Record>> {
     };
     lab.client.run(|| {
         let probers: Vec<Prober> =
-            VENDORS.iter().map(|vendor| prober(&lab, vendor.name, kernel)).collect::<Result<_>>()?;
+            VENDORS.iter().map(|vendor| prober(&lab, vendor.name, None, kernel)).collect::<Result<_>>()?;
         let turns = (0..PROBES).flat_map(|turn| {
             VENDORS.iter().zip(&probers).map(move |(vendor, prober)| (vendor, prober, turn))
         });

@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<bool> {
 fn row(plan: &Plan) -> Vec<String> {
     let daily = |interval: std::time::Duration, size: u64| size as f64 * 86_400.0 / interval.as_secs_f64();
     let probes = daily(plan.interval, 1) + plan.burst.map_or(0.0, |burst| daily(burst.interval, burst.size));
-    let tokens = probes * plan.target.prompt.cost_model().guess() as f64;
+    let tokens = probes * plan.target.cost_model().guess() as f64;
     let is_over = tokens > plan.allowance().budget(Timestamp::now()).sustained_per_day();
     let bursts = plan.burst.map(|burst| {
         format!(", {} at once every {}", burst.size, humantime::format_duration(burst.interval))

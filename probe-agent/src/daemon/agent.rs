@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use probe_core::model::{Record, Traffic};
+use probe_core::model::{Record, Traffic, Workload};
 use probe_core::probing::{Account, Budget, Skip, Slots};
 use probe_core::score::Rolling;
 use tokio::task::{JoinSet, spawn_local};
@@ -28,8 +28,8 @@ pub struct Agent {
     pub own: AgentMetrics,
     pub writer: Writer,
     pub otlp: Option<Otlp>,
-    /// By the target's name, each with the model that its scores are of.
-    pub accounts: RefCell<HashMap<String, (String, Account)>>,
+    /// By the target's name, each with the model and workload that its scores are of.
+    pub accounts: RefCell<HashMap<String, ((String, Workload), Account)>>,
 }
 
 /// One target under one config. Probes that are under way at a reload finish under the old one.
@@ -94,12 +94,13 @@ impl Agent {
         let mut new: Vec<&str> = Vec::new();
         for plan in &config.plans {
             let (target, allowance) = (&plan.target, plan.allowance());
-            let (model, account) = accounts.entry(target.name.clone()).or_insert_with(|| {
+            let asks = (target.prompt.model.clone(), target.prompt.workload);
+            let (asked, account) = accounts.entry(target.name.clone()).or_insert_with(|| {
                 new.push(&target.name);
-                (target.prompt.model.clone(), Account::new(allowance, now))
+                (asks.clone(), Account::new(allowance, now))
             });
-            account.adopt(allowance, *model != target.prompt.model, now);
-            model.clone_from(&target.prompt.model);
+            account.adopt(allowance, *asked != asks, now);
+            *asked = asks;
         }
 
         let mut store = Store::open(&config.fixed.data_dir)?;
@@ -121,9 +122,10 @@ impl Agent {
             let Some(facts) = facts else { return };
             let counts =
                 facts.traffic == Traffic::Scheduled && facts.region.as_deref() == config.region.as_deref();
-            if let Some((model, account)) =
+            if let Some(((model, workload), account)) =
                 accounts.get_mut(&*facts.target).filter(|_| counts && new.contains(&&*facts.target))
                 && facts.model.as_deref() == Some(model)
+                && facts.workload.unwrap_or_default() == *workload
             {
                 account.scores.add(&mut facts.sample());
             }

@@ -5,16 +5,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use probe_core::model::{Attempt, Connection, Finding, Outcome, Record, SCHEMA, Time, Traffic, round_ms};
-use probe_core::probing::{is_retryable, retry_wait};
+use probe_core::model::{
+    Attempt, Connection, Finding, Outcome, Record, Role, SCHEMA, Time, Traffic, Workload, round_ms,
+};
+use probe_core::probing::{is_conclusive, is_retryable, retry_wait};
 use probe_core::response::{Evidence, Recorder};
 use probe_core::score::Facts;
 use probe_core::verdict::judge;
 
-use super::attempt::Try;
+use super::attempt::{Setting, Try};
+use super::checks;
 use crate::clock;
 use crate::kernel::Kernel;
-use crate::settings::{Confidential, Question, Target};
+use crate::settings::{Confidential, Target};
 use crate::transport::driver::Observer;
 
 /// Probes one target, and remembers what earlier probes have taught us about it.
@@ -69,13 +72,16 @@ impl Prober {
 
     pub async fn run(&self, observer: Observer<'_>) -> Probe {
         let (target, started_at, started) = (&self.target, Timestamp::now(), clock::now());
-        let deadline = started + target.timeouts.total;
+        let mut deadline = started + target.timeouts.total;
         let (mut attempts, mut traces, mut earlier, mut bodies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (last, ended) = loop {
+            // The time that a connection is left idle on purpose is no wait for the relay.
+            deadline = deadline + target.reuse_after.unwrap_or_default();
             let (connection, finding, body) = self.try_once(deadline, observer).await;
-            let (exchange, retries) = (Evidence::of_last(&connection).exchange, attempts.len() as u32);
-            let retryable = is_retryable(exchange, Timestamp::now());
+            let (evidence, retries) = (Evidence::of_last(&connection), attempts.len() as u32);
+            let exchange = evidence.exchange;
+            let retryable = is_retryable(exchange, Timestamp::now()) && !is_conclusive(&evidence);
             let (wait, ended) =
                 (retry_wait(exchange, retries, Timestamp::now(), fastrand::f64()), exchange.end.mark.read);
             attempts.push(Attempt {
@@ -105,6 +111,8 @@ impl Prober {
             started_at,
             model: Some(target.prompt.model.clone()),
             api: Some(target.prompt.api),
+            workload: target.prompt.recorded_workload(),
+            relay: Some(target.route.url.authority().into()),
             traffic: Traffic::Manual,
             slot: None,
             baseline: None,
@@ -127,36 +135,42 @@ impl Prober {
     ) -> (Connection, Finding, Option<RawBody>) {
         loop {
             let (target, confidential) = (&*self.target, self.target.secrets.current());
-            let question = target.prompt.question(&self.refusals.borrow());
-            // Only the count can be graded again from the bytes alone.
-            let is_count = question.expectation.count().is_some();
-            let keeps_body = self.keeps_bodies && is_count && target.prompt.is_all_ours();
-            let attempt = Try::new(target, &question, &confidential, self.proven.get(), keeps_body);
-            let (connection, recorder) = attempt.run(self.kernel.as_ref(), deadline, observer).await;
-            let evidence = Evidence::of_last(&connection);
-            let is_refusal =
-                evidence.exchange.head.as_ref().is_some_and(|head| matches!(head.status, 400 | 422));
-            if evidence
-                .reading
-                .error
-                .as_ref()
-                .is_some_and(|error| is_refusal && self.learn(&error.message, &question))
-            {
+            let (prompt, refusals) = (&target.prompt, self.refusals.borrow().clone());
+            let setting = Setting {
+                target,
+                confidential: &confidential,
+                kernel: self.kernel.as_ref(),
+                deadline,
+                proven: self.proven.get(),
+                keeps_body: self.keeps_bodies && prompt.is_all_ours(),
+                observer,
+            };
+            let warm_up = target.reuse_after.map(|_| prompt.small_question(&refusals, Role::WarmUp));
+            let questions = warm_up.into_iter().chain([prompt.question(&refusals)]).collect();
+            let (mut connection, recorder) = Try::new(setting, questions).run().await;
+            if self.learn(&Evidence::of_last(&connection), refusals.len()) {
                 continue;
             }
-            let mut finding = judge(&evidence);
-            finding.quirks.extend(question.adaptations.iter().map(ToString::to_string));
+            connection.checks = Box::pin(checks::run(setting, &connection, &refusals)).await;
+            let mut finding = judge(&Evidence::of_last(&connection));
+            finding.quirks.extend(prompt.adaptations(&refusals).iter().map(ToString::to_string));
             return (connection, finding, recorder.map(|recorder| (recorder, confidential)));
         }
     }
 
-    /// Returns whether the next question will differ from `asked`. A probe that ran beside this one may have learnt first.
-    fn learn(&self, refusal: &str, asked: &Question) -> bool {
+    /// Returns whether the next request will differ from this one, which knew of `known` refusals. A probe that ran beside
+    /// it may have learnt first.
+    fn learn(&self, evidence: &Evidence, known: usize) -> bool {
+        let (prompt, exchange) = (&self.target.prompt, evidence.exchange);
+        let is_ours = prompt.workload != Workload::Replay || exchange.request.role == Role::WarmUp;
+        let is_refusal =
+            is_ours && exchange.head.as_ref().is_some_and(|head| matches!(head.status, 400 | 422));
+        let Some(error) = evidence.reading.error.as_ref().filter(|_| is_refusal) else { return false };
         let mut refusals = self.refusals.borrow_mut();
-        refusals.push(refusal.into());
-        let adaptations = self.target.prompt.adaptations(&refusals);
+        refusals.push(error.message.clone());
+        let adaptations = prompt.adaptations(&refusals).len();
         refusals.truncate(adaptations);
-        adaptations > asked.adaptations.len()
+        adaptations > known
     }
 }
 

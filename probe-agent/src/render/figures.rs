@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use probe_core::model::{Finding, counted, human_ms};
-use probe_core::report::{Incident, Report, Standing};
+use probe_core::model::{Finding, Workload, counted, human_ms};
+use probe_core::report::{Incident, Report, SideBySide, Standing};
 use probe_core::score::{Latency, Part, Rate, Slice};
 
 /// A time, or a dash where it was not measured.
@@ -175,6 +175,7 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
             ),
         );
     }
+    lines.extend(standing.score.stream_cap.map(|cap| ("stream cap", cap.to_string())));
     if standing.score.retry_to_success.of > 0 {
         lines.push(("retries", format!("{} recovered", rate(standing.score.retry_to_success))));
     }
@@ -257,3 +258,35 @@ pub fn victims(incident: &Incident) -> String {
         regions => format!("{} from {regions}", join(&incident.targets)),
     }
 }
+
+/// A model's name, and the workload unless that is the usual one.
+pub fn subject(model: Option<&str>, workload: Workload, unnamed: &str) -> String {
+    match (model, workload) {
+        (_, Workload::Count) => model.unwrap_or(unnamed).into(),
+        (None, _) => workload.to_string(),
+        (Some(model), _) => format!("{model} · {workload}"),
+    }
+}
+
+/// The headings and rows of each relay's workloads. `None` if there is only one workload.
+pub fn side_by_side(report: &Report) -> Option<(Vec<&'static str>, Vec<Vec<String>>)> {
+    let SideBySide { workloads, rows } = SideBySide::of(&report.targets)?;
+    let row = |((relay, model), standings): ((&str, Option<&str>), Vec<&Standing>)| {
+        let cell = |workload: &Workload| {
+            let own: Vec<_> = standings.iter().filter(|standing| standing.workload == *workload).collect();
+            let one = |standing: &&&Standing| {
+                let name = if own.len() > 1 { format!("{}: ", standing.target) } else { String::new() };
+                let [_, p95, _] = percentiles(&standing.score.overall.first_token_ms);
+                format!("{name}{} {}, {p95}", standing.score.verdict, first_tries(standing, "/"))
+            };
+            if own.is_empty() { "–".into() } else { own.iter().map(one).collect::<Vec<_>>().join("; ") }
+        };
+        [relay.into(), model.unwrap_or("").into()].into_iter().chain(workloads.iter().map(cell)).collect()
+    };
+    Some((
+        ["relay", "model"].into_iter().chain(workloads.iter().map(Into::into)).collect(),
+        rows.into_iter().map(row).collect(),
+    ))
+}
+
+pub const WORKLOADS_NOTE: &str = "verdict, first tries that completed, P95 first token";

@@ -23,9 +23,10 @@ pub struct Hop {
 
 impl Hop {
     pub fn to(url: &Url, resolve: &[Resolve]) -> Result<Self> {
-        let port = url.port_or_known_default().context("the URL has no port")?;
+        let port = url.port_or_known_default().unwrap_or(SOCKS_PORT);
         let (host, literal) = match url.host().context("the URL has no host")? {
-            Host::Domain(name) => (name.to_owned(), None),
+            // Under a scheme that the URL standard does not know, an IPv4 address is parsed as a name.
+            Host::Domain(name) => (name.to_owned(), name.parse().ok().map(|address| vec![address])),
             Host::Ipv4(address) => (address.to_string(), Some(vec![address.into()])),
             Host::Ipv6(address) => (address.to_string(), Some(vec![address.into()])),
         };
@@ -37,25 +38,39 @@ impl Hop {
 
 pub struct Proxy {
     pub url: Url,
-    /// The value of `Proxy-Authorization`.
-    pub credentials: Option<String>,
+    /// The user and the password.
+    pub login: Option<(String, String)>,
 }
 
 impl Proxy {
     pub fn parse(text: &str, scrubber: &mut Scrubber) -> Result<Self> {
-        let url = Url::parse(text).ok().filter(|url| url.scheme() == "http");
-        let url = url.context("the proxy must be an http:// URL, such as http://proxy.example:3128")?;
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "socks5" | "socks5h") && url.has_host());
+        let url =
+            url.context("the proxy must be an http:// or socks5:// URL, such as http://proxy.example:3128")?;
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let credentials = (!url.username().is_empty()).then(|| {
-            let password = decode(url.password().unwrap_or(""));
-            let token = base64::engine::general_purpose::STANDARD
-                .encode(format!("{}:{password}", decode(url.username())));
-            scrubber.add(&password);
-            scrubber.add(&token);
-            format!("Basic {token}")
-        });
-        Ok(Self { url, credentials })
+        let login = (!url.username().is_empty())
+            .then(|| (decode(url.username()), decode(url.password().unwrap_or(""))));
+        if let Some(login) = &login {
+            scrubber.add(&login.1);
+            scrubber.add(&basic_token(login));
+        }
+        Ok(Self { url, login })
     }
+
+    pub fn is_socks(&self) -> bool {
+        self.url.scheme() != "http"
+    }
+
+    /// The value of `Proxy-Authorization`.
+    pub fn authorization(&self) -> Option<String> {
+        self.login.as_ref().map(|login| format!("Basic {}", basic_token(login)))
+    }
+}
+
+fn basic_token((user, password): &(String, String)) -> String {
+    base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"))
 }
 
 /// The errors never quote the URL, in which people sometimes leave a key.
@@ -88,3 +103,5 @@ pub fn complete(mut url: Url, api: Api, model: &str) -> Url {
     }
     url
 }
+
+const SOCKS_PORT: u16 = 1080;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use http::{HeaderName, HeaderValue};
-use probe_core::model::Api;
+use probe_core::model::{Api, Workload};
 use regex::Regex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -22,7 +22,7 @@ use super::values::{Period, count, flag, parsed};
 #[serde(default)]
 pub struct Options {
     /// The API to speak [default: the one that the URL names, else openai-chat]
-    #[arg(long, value_parser = api_parser())]
+    #[arg(long, value_parser = name_parser(Api::VARIANTS))]
     #[serde(deserialize_with = "api")]
     pub api: Option<Api>,
 
@@ -41,6 +41,14 @@ pub struct Options {
     #[serde(deserialize_with = "flag")]
     pub no_key: bool,
 
+    /// What to ask: 40 numbers, 500 numbers, five codes out of a long prompt, or a tool call and its second turn [default: count]
+    #[arg(long, value_name = "NAME", value_parser = name_parser(WORKLOADS), help_heading = "Request")]
+    #[serde(deserialize_with = "workload")]
+    pub workload: Option<Workload>,
+    /// About how long the context workload's prompt is [default: 8000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(i64::from(LEAST_CONTEXT)..=i64::from(MOST_CONTEXT)), help_heading = "Request")]
+    #[serde(deserialize_with = "count::<_, _, LEAST_CONTEXT, MOST_CONTEXT>")]
+    pub context_tokens: Option<u32>,
     /// Ask this instead of the prompt with a known answer. A forged ending then goes unnoticed, unless --expect catches it
     #[arg(long, value_name = "TEXT", help_heading = "Request")]
     pub prompt: Option<String>,
@@ -51,16 +59,20 @@ pub struct Options {
     #[arg(long, value_name = "REGEX", help_heading = "Request")]
     #[serde(deserialize_with = "pattern")]
     pub expect: Option<Regex>,
-    /// The most tokens to ask for, reasoning included [default: 2048]
+    /// The most tokens to ask for, reasoning included [default: 2048; 4096 for long]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Request")]
     #[serde(deserialize_with = "count::<_, _, 1, { u32::MAX }>")]
     pub max_tokens: Option<u64>,
     /// An extra request header; may be repeated
     #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", help_heading = "Request")]
     pub headers: Vec<String>,
-    /// A JSON object to merge into the request body; null removes a field
-    #[arg(long, value_name = "JSON", value_parser = json_object, help_heading = "Request")]
+    /// A JSON object to merge into the request body; null removes a field. Or @FILE, a whole request to send as it is
+    #[arg(long, value_name = "JSON|@FILE", value_parser = body, help_heading = "Request")]
     pub body: Option<Value>,
+    /// Offer no compression. By default gzip and deflate are offered, as by the official SDKs
+    #[arg(long, help_heading = "Request")]
+    #[serde(deserialize_with = "flag")]
+    pub no_compression: bool,
 
     /// Trust the CAs in this PEM file instead of the system's
     #[arg(long, value_name = "PEM", help_heading = "Connection")]
@@ -73,9 +85,13 @@ pub struct Options {
     #[arg(long, value_name = "HOST:PORT:ADDR[,ADDR]", help_heading = "Connection")]
     #[serde(deserialize_with = "one_or_many")]
     pub resolve: Vec<Resolve>,
-    /// Go through this HTTP proxy; kernel timing then ends at the proxy. Proxy variables are never read
+    /// Go through this http:// or socks5:// proxy; kernel timing then ends at the proxy. Proxy variables are never read
     #[arg(long, value_name = "URL", help_heading = "Connection")]
     pub proxy: Option<String>,
+    /// Make one small request, leave the connection idle for this long, and then send the probe on it, as a client's pool would
+    #[arg(long, value_name = "TIME", help_heading = "Connection")]
+    #[serde(deserialize_with = "parsed")]
+    pub reuse_after: Option<Period>,
     /// Send no TCP keepalives, so that a NAT can drop a quiet stream as it would in production. A dead path then looks like a silent relay
     #[arg(long, help_heading = "Connection")]
     #[serde(deserialize_with = "flag")]
@@ -97,13 +113,18 @@ pub struct Options {
     #[arg(long, value_name = "TIME", help_heading = "Patience")]
     #[serde(deserialize_with = "parsed")]
     pub idle_timeout: Option<Period>,
-    /// For the whole probe, retries included [default: 300s]
+    /// For the whole probe, retries included [default: 300s; 600s for long]
     #[arg(long, value_name = "TIME", help_heading = "Patience")]
     #[serde(deserialize_with = "parsed")]
     pub timeout: Option<Period>,
 }
 
 const MAX_RETRIES: u32 = 10;
+const LEAST_CONTEXT: u32 = 100;
+/// About 16 MB, as for a prompt file.
+const MOST_CONTEXT: u32 = 4_000_000;
+/// A replay is chosen by its file.
+const WORKLOADS: &[Workload] = &[Workload::Count, Workload::Long, Workload::Context, Workload::Tool];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum HttpVersion {
@@ -162,13 +183,29 @@ pub fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
     Ok((name, value))
 }
 
-fn api_parser() -> impl TypedValueParser<Value = Api> {
-    PossibleValuesParser::new(Api::VARIANTS.iter().map(<&str>::from)).try_map(|name| name.parse::<Api>())
+fn name_parser<T>(all: &'static [T]) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Send + Sync + Into<&'static str> + FromStr<Err = strum::ParseError>,
+{
+    PossibleValuesParser::new(all.iter().map(|&item| item.into())).try_map(|name| name.parse::<T>())
+}
+
+fn one_of<'de, D: Deserializer<'de>, T: Copy + Into<&'static str>>(
+    input: D,
+    all: &[T],
+) -> Result<Option<T>, D::Error> {
+    let (given, names) =
+        (Value::deserialize(input)?, all.iter().map(|&item| item.into()).collect::<Vec<&str>>());
+    let found = names.iter().position(|name| given == *name).map(|index| Some(all[index]));
+    found.ok_or_else(|| D::Error::custom(format!("expected one of {}", names.join(", "))))
 }
 
 fn api<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Api>, D::Error> {
-    let names: Vec<&str> = Api::VARIANTS.iter().map(Into::into).collect();
-    parsed(input).map_err(|_| D::Error::custom(format!("expected one of {}", names.join(", "))))
+    one_of(input, Api::VARIANTS)
+}
+
+fn workload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Workload>, D::Error> {
+    one_of(input, WORKLOADS)
 }
 
 /// A bare number would not be read as it was typed.
@@ -184,7 +221,11 @@ fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Resolve>, D::E
     items.into_iter().filter_map(|item| parsed(item).map_err(D::Error::custom).transpose()).collect()
 }
 
-pub fn json_object(text: &str) -> Result<Value> {
+/// An object of fields, or else the path of a file as a string.
+pub fn body(text: &str) -> Result<Value> {
+    if let Some(path) = text.strip_prefix('@') {
+        return Ok(path.into());
+    }
     let value: Value = serde_json::from_str(text)?;
     ensure!(value.is_object(), "expected a JSON object, such as {{\"temperature\": 0}}");
     Ok(value)

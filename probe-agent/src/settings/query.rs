@@ -6,9 +6,9 @@ use anyhow::{Context, Error, Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use probe_core::report::{Settings, Window};
-use probe_core::score::{FIRST_TOKEN_TARGET_MS, Goals, MAX_STALL_RATE};
 use serde::Deserialize;
 
+use super::goals::{Share, Thresholds};
 use super::values::{Period, moment, parsed};
 
 /// The flags of `report`. The served page takes the same names in its query.
@@ -74,12 +74,8 @@ impl Query {
                 .map(|text| window(text, &zone).with_context(|| format!("--window “{text}”")))
                 .collect::<Result<_>>()?,
         };
-        let goals = Goals {
-            first_token_ms: self.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms),
-            max_stall_rate: self.max_stalls.map_or(MAX_STALL_RATE, |share| share.0),
-            min_success: self.min_success.map(|share| share.0),
-            max_interruption_rate: self.max_interruptions.map(|share| share.0),
-        };
+        let Self { first_token_target, min_success, max_interruptions, max_stalls, .. } = *self;
+        let goals = Thresholds { first_token_target, min_success, max_interruptions, max_stalls }.goals();
         Ok(Settings { zone, windows, goals, overrides_first_token: self.first_token_target.is_some() })
     }
 }
@@ -127,23 +123,4 @@ fn window(text: &str, default_zone: &TimeZone) -> Result<Window> {
         }
     }
     Ok(window)
-}
-
-/// From 0 to 1.
-#[derive(Clone, Copy)]
-struct Share(f64);
-
-impl FromStr for Share {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
-        let share = number
-            .trim()
-            .parse::<f64>()
-            .ok()
-            .map(|number| number / scale)
-            .filter(|share| (0.0..=1.0).contains(share));
-        share.map(Self).context("expected a share such as 99% or 0.99")
-    }
 }

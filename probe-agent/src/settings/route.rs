@@ -53,8 +53,9 @@ impl Route {
         Ok(Self { url, hop, proxy, tls, http: options.http, keepalive: !options.no_keepalive })
     }
 
-    /// Whether a proxy is asked for a tunnel. Plain HTTP/1.1 is handed to it instead, as curl does.
+    /// Whether a proxy is asked for a tunnel. Plain HTTP/1.1 is handed to an HTTP proxy instead, as curl does.
     pub fn tunnels(&self) -> bool {
-        self.proxy.is_some() && (self.tls.is_some() || self.http == Some(HttpVersion::Http2))
+        let is_opaque = self.tls.is_some() || self.http == Some(HttpVersion::Http2);
+        self.proxy.as_ref().is_some_and(|proxy| proxy.is_socks() || is_opaque)
     }
 }

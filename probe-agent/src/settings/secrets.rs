@@ -42,6 +42,8 @@ impl Secrets {
         for (name, value) in STANDARD_HEADERS.iter().chain(facts.headers) {
             base.headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
         }
+        let codings = if options.no_compression { "identity" } else { SDK_CODINGS };
+        base.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(codings));
         let key = key::read(options, api, url).map_err(Mistake::in_keys(&[
             "key_env",
             "key_file",
@@ -161,13 +163,14 @@ fn in_body(name: &str, value: &Value, found: &mut Vec<String>) {
     }
 }
 
-/// Offering compression makes proxies buffer, so none is offered.
 const STANDARD_HEADERS: &[(&str, &str)] = &[
     ("accept", "text/event-stream, application/json"),
-    ("accept-encoding", "identity"),
     ("content-type", "application/json"),
     ("user-agent", concat!("probe-agent/", env!("CARGO_PKG_VERSION"))),
 ];
+
+/// What the official SDKs offer as they are installed.
+const SDK_CODINGS: &str = "gzip, deflate";
 
 const PATH_WORDS: &[&str] = &[
     "anthropic",

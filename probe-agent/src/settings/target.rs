@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http::{HeaderMap, header};
-use probe_core::model::Api;
-use probe_core::probing::Timeouts;
+use probe_core::model::{Api, Workload};
+use probe_core::probing::{CostModel, Timeouts};
 use probe_core::text::Scrubber;
 use rustls::pki_types::CertificateDer;
 use url::Url;
@@ -13,10 +13,11 @@ use url::Url;
 use super::mistake::Mistake;
 use super::options::Options;
 use super::prompt::Prompt;
+use super::replay::Replay;
 use super::route::Route;
 use super::secrets::{Confidential, Secrets};
 use super::values::Period;
-use super::{endpoint, trust};
+use super::{Proxy, endpoint, trust};
 
 /// It holds the key, so it has no `Debug`.
 pub struct Target {
@@ -26,6 +27,8 @@ pub struct Target {
     pub secrets: Secrets,
     pub timeouts: Timeouts,
     pub retries: u32,
+    /// Each probe goes over a connection that has been used, and then left idle for this long.
+    pub reuse_after: Option<Duration>,
     /// We added the API version to the path that the user gave.
     pub guessed_path: bool,
     /// A digest of the settings that could make a request wrong. The key is no part of it.
@@ -48,20 +51,31 @@ impl Target {
         options: &Options,
     ) -> Result<Self> {
         let pasted = endpoint::parse(url)?;
-        ensure!(!model.trim().is_empty(), "the model's name is empty");
         let api = options.api.or_else(|| Api::of_endpoint(pasted.path())).unwrap_or_default();
+        let file = options.body.as_ref().and_then(|body| body.as_str());
+        let replay = file
+            .map(|path| Replay::read(path.as_ref(), api))
+            .transpose()
+            .map_err(Mistake::in_keys(&["body"]))?;
+        let model = replay.as_ref().and_then(Replay::model).unwrap_or(model).to_owned();
+        ensure!(!model.trim().is_empty(), "the model's name is empty; give it with --model");
+        let (model, prompt) = (&model, Prompt::new(api, &model, replay.as_ref(), options)?);
+        // From here on the file counts as any other body does: its values are secrets, and part of the fingerprint.
+        let options = &Options {
+            body: replay.map(|replay| replay.json).or_else(|| options.body.clone()),
+            ..options.clone()
+        };
         let versions = |url: &Url| url.path().matches(api.dialect().facts().version).count();
         let url = endpoint::complete(pasted.clone(), api, model);
         url.as_str().parse::<http::Uri>().context("the URL is not valid")?;
 
         let (mut headers, mut scrubber) = (HeaderMap::new(), Scrubber::default());
         let route = Route::new(url, own_cas, options, &mut scrubber)?;
-        if let Some(credentials) = route.proxy.as_ref().and_then(|proxy| proxy.credentials.as_ref())
+        if let Some(credentials) = route.proxy.as_ref().and_then(Proxy::authorization)
             && !route.tunnels()
         {
             headers.insert(header::PROXY_AUTHORIZATION, credentials.parse()?);
         }
-        let prompt = Prompt::new(api, model, options)?;
         prompt.text.iter().for_each(|text| scrubber.add_prose(text));
         let seconds =
             |period: Option<Period>, default: u64| period.map_or(Duration::from_secs(default), |p| p.0);
@@ -72,14 +86,19 @@ impl Target {
                 connect: seconds(options.connect_timeout, 10),
                 first_token: seconds(options.first_token_timeout, 120),
                 idle: seconds(options.idle_timeout, 30),
-                total: seconds(options.timeout, 300),
+                total: seconds(options.timeout, if prompt.workload == Workload::Long { 600 } else { 300 }),
             },
             retries: options.retries.unwrap_or(3),
+            reuse_after: options.reuse_after.map(|period| period.0),
             guessed_path: versions(&route.url) > versions(&pasted),
             fingerprint: fingerprint(&route.url, &prompt, options),
             route,
             prompt,
         })
+    }
+
+    pub fn cost_model(&self) -> CostModel {
+        self.prompt.cost_model(self.reuse_after.is_some())
     }
 
     /// The endpoint, for people: no query and no secret.
@@ -103,7 +122,11 @@ fn fingerprint(url: &Url, prompt: &Prompt, options: &Options) -> String {
         body,
         headers,
     );
-    digest(&format!("{settings:?}")).map(|byte| format!("{byte:02x}")).concat()
+    let workload = match prompt.workload {
+        Workload::Count => String::new(),
+        workload => format!("{workload} {}", prompt.bytes()),
+    };
+    digest(&format!("{settings:?}{workload}")).map(|byte| format!("{byte:02x}")).concat()
 }
 
 /// Stable across hosts and versions.

@@ -7,6 +7,11 @@ use anyhow::{Context, Result, ensure};
 
 /// A small UTF-8 file, less the byte order mark and carriage returns that an editor may have added.
 pub fn read_text(path: &Path, what: &str) -> Result<String> {
+    Ok(read_verbatim(path, what)?.replace("\r\n", "\n"))
+}
+
+/// The same, with its line ends as they are.
+pub fn read_verbatim(path: &Path, what: &str) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -15,7 +20,7 @@ pub fn read_text(path: &Path, what: &str) -> Result<String> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text =
         text.with_context(|| format!("the {what} {} is not UTF-8 text; save it as UTF-8", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// About four million tokens of prompt.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use probe_core::model::{Blame, Outcome, Record, SdkUse, Traffic};
+use probe_core::model::{Blame, Outcome, Record, SdkUse, Traffic, Workload};
 use probe_core::score::Facts;
 use rusqlite::types::ValueRef;
 
@@ -33,7 +33,7 @@ columns! {
     jitter_generation_ms, jitter_local_ms, prompt_tokens, output_tokens, reasoning_tokens, answer_bytes,
     reasoning_bytes, replied_model, buffered, stalls, network_stalls, retransmits,
     parse_success, sdk_raises_in, untimed, silenced_probes, first_token_network_ms, first_token_buffer_ms,
-    first_token_server_ms, upstream_reported_ms,
+    first_token_server_ms, upstream_reported_ms, relay, workload,
 }
 
 /// Calls `each` with the facts in a record's JSON, or with `None` if it is no record.
@@ -73,7 +73,7 @@ conversions!(u64: |count| Cell::Integer(i64::try_from(*count).unwrap_or(i64::MAX
 conversions!(f64: |number| Cell::Real(*number), |cell| cell.as_f64().ok());
 conversions!(bool: |flag| Cell::Integer((*flag).into()), |cell| Some(cell.as_i64().ok()? != 0));
 conversions!(Cow<'a, str>: |text| Cell::from(&**text), |cell| Some(cell.as_str().ok()?.into()));
-conversions!(Blame, Outcome, SdkUse, Traffic: |name| Cell::from(<&str>::from(name)), |cell| cell.as_str().ok()?.parse().ok());
+conversions!(Blame, Outcome, SdkUse, Traffic, Workload: |name| Cell::from(<&str>::from(name)), |cell| cell.as_str().ok()?.parse().ok());
 
 impl<T: ToCell> ToCell for Option<T> {
     fn cell(&self) -> Cell<'_> {

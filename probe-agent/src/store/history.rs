@@ -46,7 +46,9 @@ impl dyn History + '_ {
                 |span: SignedDuration| record.started_at.saturating_add(span).unwrap_or(record.started_at);
             let scanned = self.scan_facts(around(-SAME_MINUTES)..around(SAME_MINUTES), &mut |facts| {
                 let is_beside = |facts: &&Facts| {
-                    facts.target == *name && facts.region.as_deref() == record.region.as_deref()
+                    facts.target == *name
+                        && facts.region.as_deref() == record.region.as_deref()
+                        && facts.workload.unwrap_or_default() == record.workload.unwrap_or_default()
                 };
                 baseline.extend(facts.filter(is_beside).map(Facts::sample).filter(|sample| !sample.is_burst));
             });

@@ -96,18 +96,33 @@ async fn connect(
             let marked = kernel.watch(std::os::fd::AsFd::as_fd(&socket));
             marked.inspect_err(|error| tracing::warn!("no kernel timing for one probe: {error:#}")).ok()
         });
-        if let Err(error) = socket.connect(&address.into())
-            && error.raw_os_error() != Some(libc::EINPROGRESS)
-        {
-            return Err(error);
-        }
-        // SAFETY: the socket owns its descriptor, and keeps that one open until it is dropped.
-        let socket = unsafe { AsyncFd::register(socket) }?;
-        socket.writable().await?.retain_ready();
-        socket.get_ref().take_error()?.map_or(Ok(socket), Err)
+        establish(socket, address).await
     };
-    let result = timeout_at(clock::instant(give_up), connecting).await;
-    (result.unwrap_or_else(|_| Err(io::Error::from_raw_os_error(libc::ETIMEDOUT))), watch)
+    (until(give_up, connecting).await, watch)
+}
+
+/// Another connection to a peer, with no kernel timing. Its segments hold at most `mss` bytes, both ways.
+pub async fn redial(peer: SocketAddr, mss: Option<u16>, patience: Duration) -> io::Result<AsyncFd<Socket>> {
+    let socket = socket::open(peer, false, patience)?;
+    mss.map(|mss| socket.set_tcp_mss(mss.into())).transpose()?;
+    until(clock::now() + patience, establish(socket, peer)).await
+}
+
+async fn establish(socket: Socket, address: SocketAddr) -> io::Result<AsyncFd<Socket>> {
+    if let Err(error) = socket.connect(&address.into())
+        && error.raw_os_error() != Some(libc::EINPROGRESS)
+    {
+        return Err(error);
+    }
+    // SAFETY: the socket owns its descriptor, and keeps that one open until it is dropped.
+    let socket = unsafe { AsyncFd::register(socket) }?;
+    socket.writable().await?.retain_ready();
+    socket.get_ref().take_error()?.map_or(Ok(socket), Err)
+}
+
+async fn until<T>(give_up: Time, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let result = timeout_at(clock::instant(give_up), work).await;
+    result.unwrap_or_else(|_| Err(io::Error::from_raw_os_error(libc::ETIMEDOUT)))
 }
 
 /// The resolver's order, with the two families taking turns.

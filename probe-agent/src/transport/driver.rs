@@ -46,6 +46,12 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Goes on over the same wire, under other time limits.
+    pub fn restart(&mut self, progress: Progress) {
+        self.progress = progress;
+        self.set_timer();
+    }
+
     /// Runs a future that does no I/O but through the wire.
     pub async fn run<T>(&mut self, future: impl Future<Output = T>) -> Result<T, Ending> {
         let mut future = pin!(future);

@@ -1,4 +1,4 @@
-//! One request and its response, over HTTP/1.1 or HTTP/2.
+//! Requests and their responses, one after another, over HTTP/1.1 or HTTP/2.
 
 use std::io;
 use std::pin::Pin;
@@ -15,7 +15,7 @@ use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use probe_core::model::limits::Limit;
-use probe_core::model::{BeforeHead, Close, Cut, Ending, Flight, limits};
+use probe_core::model::{BeforeHead, Close, Cut, Ending, Flight, IdleClose, limits};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::InspectReader;
 use url::Position;
@@ -24,17 +24,31 @@ use super::driver::Driver;
 use super::failure::cause;
 use super::framing::Framing;
 use super::pinger::Pinger;
+use super::wire::Wire;
 use crate::settings::Route;
+
+/// HTTP on one connection.
+pub struct Session {
+    connection: MaybeDone<ConnectionTask>,
+    /// Without it the libraries would close the connection, and make the peer's answer look like a close of its own.
+    sender: Sender,
+    /// Set on HTTP/2, if the peer sends no TCP timestamps and the route allows keepalives.
+    pinger: Option<Pinger>,
+    preamble: Arc<Preamble>,
+    wire: Wire,
+    is_tls: bool,
+}
 
 /// A response whose head has come.
 pub struct Response {
-    connection: MaybeDone<ConnectionTask>,
     body: Content,
     /// The body has no framing of its own, and ends with the connection.
     ends_with_close: bool,
-    is_tls: bool,
-    /// Set on HTTP/2, if the peer sends no TCP timestamps and the route allows keepalives.
-    pinger: Option<Pinger>,
+}
+
+enum Sender {
+    Http1(hyper::client::conn::http1::SendRequest<Full<Bytes>>),
+    Http2(h2::client::SendRequest<Bytes>),
 }
 
 enum Content {
@@ -42,82 +56,85 @@ enum Content {
     Http2(h2::RecvStream),
 }
 
-/// Counts what comes before the response's head.
+/// Counts what comes before a response's head.
 #[derive(Default)]
-pub struct Preamble {
+struct Preamble {
     interim_responses: AtomicU64,
     bytes: AtomicU64,
 }
 
-impl Preamble {
-    pub fn so_far(&self) -> BeforeHead {
-        BeforeHead {
-            interim_responses: self.interim_responses.load(Relaxed),
-            bytes: self.bytes.load(Relaxed),
-        }
-    }
-}
-
 type Error = Box<dyn std::error::Error + Send + Sync>;
-/// Nothing moves unless this is polled. It holds the request's sender, without which the libraries would close
-/// the connection and make the peer's answer look like a close of its own. It ends with the peer's GOAWAY, if any.
+/// Nothing moves unless this is polled. It ends with the peer's GOAWAY, if any.
 type ConnectionTask = LocalBoxFuture<'static, Option<h2::Error>>;
-type Opened = (ConnectionTask, LocalBoxFuture<'static, Result<(Parts, Content), Error>>, Option<Pinger>);
+type Opened = (ConnectionTask, Sender, Option<Pinger>);
 
-impl Response {
-    /// Sends the request and waits for the response's head. The wire's write log starts with the request.
-    pub async fn begin(
+impl Session {
+    pub async fn open(
         driver: &mut Driver<'_>,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
         http2: bool,
         route: &Route,
-        (headers, body): (HeaderMap, Bytes),
-        preamble: Arc<Preamble>,
-    ) -> Result<(Parts, Self), Ending> {
-        let is_tls = route.tls.is_some();
+    ) -> Result<Self, Ending> {
+        let (is_tls, wire, preamble) =
+            (route.tls.is_some(), driver.wire.clone(), Arc::new(Preamble::default()));
         if http2 && !is_tls {
-            driver.wire.set_framing(Framing::Http2);
+            wire.set_framing(Framing::Http2);
         }
         let opening = async {
-            let request = request(route, headers, body.len(), http2)?;
-            if http2 {
-                open_http2(stream, request, body, preamble).await
-            } else {
-                open_http1(stream, request, body, preamble).await
-            }
+            if http2 { open_http2(stream).await } else { open_http1(stream, preamble.clone()).await }
         };
-        let (connection, mut response, pinger) =
-            driver.run(opening).await?.map_err(|error| explain(&*error, driver, is_tls))?;
-        driver.wire.log_writes();
-        let mut connection = maybe_done(connection);
+        let (connection, sender, pinger) =
+            driver.run(opening).await?.map_err(|error| explain(&*error, &wire, is_tls))?;
+        let lacks_clock = || wire.counters().is_some_and(|counters| !counters.has_timestamps());
+        let pinger = pinger.filter(|_| route.keepalive && lacks_clock());
+        Ok(Self { connection: maybe_done(connection), sender, pinger, preamble, wire, is_tls })
+    }
+
+    /// Sends a request and waits for the response's head. The wire's write log starts with the request.
+    pub async fn send(
+        &mut self,
+        driver: &mut Driver<'_>,
+        route: &Route,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<(Parts, Response), Ending> {
+        let http2 = matches!(self.sender, Sender::Http2(_));
+        self.preamble.interim_responses.store(0, Relaxed);
+        self.preamble.bytes.store(0, Relaxed);
+        self.wire.log_writes();
+        let sent = request(route, headers, body.len(), http2)
+            .and_then(|request| self.sender.send(request, body, self.preamble.clone()));
+        let mut response = sent.map_err(|error| self.explain(&*error))?;
         let head = driver.poll_until(|cx| {
-            let _ = connection.poll_unpin(cx);
+            self.poll_connection(cx);
             response.poll_unpin(cx)
         });
-        let (head, body) = head.await?.map_err(|error| explain(&*error, driver, is_tls))?;
+        let (head, body) = head.await?.map_err(|error| self.explain(&*error))?;
         let is_framed = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
             .iter()
             .any(|name| head.headers.contains_key(name));
-        let lacks_clock = || driver.wire.counters().is_some_and(|counters| !counters.has_timestamps());
-        let pinger = pinger.filter(|_| route.keepalive && lacks_clock());
-        Ok((head, Self { connection, body, ends_with_close: !http2 && !is_framed, is_tls, pinger }))
+        Ok((head, Response { body, ends_with_close: !http2 && !is_framed }))
     }
 
-    /// The PINGs that were answered while the body came.
-    pub fn into_pings(self) -> Vec<Flight> {
-        self.pinger.map_or_else(Vec::new, |pinger| pinger.answered)
+    /// What came in answer to the latest request, if its head did not.
+    pub fn before_head(&self) -> BeforeHead {
+        let Preamble { interim_responses, bytes } = &*self.preamble;
+        BeforeHead { interim_responses: interim_responses.load(Relaxed), bytes: bytes.load(Relaxed) }
+    }
+
+    /// The PINGs that have been answered.
+    pub fn pings(&self) -> Vec<Flight> {
+        self.pinger.as_ref().map_or_else(Vec::new, |pinger| pinger.answered.clone())
     }
 
     /// The next body bytes, which the wire's current mark completed. The error says how the body ended.
-    pub async fn next(&mut self, driver: &mut Driver<'_>) -> Result<Bytes, Ending> {
-        let wire = driver.wire.clone();
+    pub async fn next(&mut self, response: &mut Response, driver: &mut Driver<'_>) -> Result<Bytes, Ending> {
         let next = driver.poll_until(|cx| {
-            if let Poll::Ready(next) = self.body.poll_next(cx) {
+            if let Poll::Ready(next) = response.body.poll_next(cx) {
                 return Poll::Ready(next);
             }
-            let _ = self.connection.poll_unpin(cx);
-            self.pinger.iter_mut().for_each(|pinger| pinger.poll(cx, &wire));
-            self.body.poll_next(cx)
+            self.poll_connection(cx);
+            response.body.poll_next(cx)
         });
         match next.await? {
             Ok(Some(bytes)) => {
@@ -126,14 +143,83 @@ impl Response {
             }
             Ok(None) => Err(Ending::BodyEnd),
             // Such servers seldom send close_notify, and clients do not ask for it.
-            Err(_) if self.ends_with_close && driver.wire.released_close() == Some(Close::Fin) => {
+            Err(_) if response.ends_with_close && self.wire.released_close() == Some(Close::Fin) => {
                 Err(Ending::BodyEnd)
             }
-            Err(error) => Err(match Pin::new(&mut self.connection).take_output().flatten() {
-                Some(go_away) => explain(&go_away, driver, self.is_tls),
-                None => explain(&*error, driver, self.is_tls),
-            }),
+            Err(error) => Err(self.explain(&*error)),
         }
+    }
+
+    /// Waits with no request until the driver's time is up, or says how the peer closed before that.
+    pub async fn idle(&mut self, driver: &mut Driver<'_>) -> Option<IdleClose> {
+        let closed = driver.poll_until(|cx| {
+            self.poll_connection(cx);
+            let refusal = match &mut self.sender {
+                Sender::Http1(sender) => sender.poll_ready(cx).map(|ready| ready.err().map(|_| false)),
+                Sender::Http2(sender) => sender
+                    .poll_ready(cx)
+                    .map(|ready| ready.err().map(|error| error.is_go_away() && error.is_remote())),
+            };
+            match (refusal, &self.connection) {
+                (Poll::Ready(Some(is_go_away)), _) => Poll::Ready(is_go_away),
+                (_, MaybeDone::Future(_)) => Poll::Pending,
+                _ => Poll::Ready(false),
+            }
+        });
+        Some(match (closed.await.ok()?, self.wire.released_close()) {
+            (true, _) => IdleClose::GoAway,
+            (false, Some(Close::Reset)) => IdleClose::Reset,
+            (false, _) => IdleClose::Fin,
+        })
+    }
+
+    fn poll_connection(&mut self, cx: &mut Context) {
+        if let MaybeDone::Future(_) = self.connection {
+            let _ = self.connection.poll_unpin(cx);
+        }
+        self.pinger.iter_mut().for_each(|pinger| pinger.poll(cx, &self.wire));
+    }
+
+    fn explain(&mut self, error: &(dyn std::error::Error + 'static)) -> Ending {
+        match Pin::new(&mut self.connection).take_output().flatten() {
+            Some(go_away) => explain(&go_away, &self.wire, self.is_tls),
+            None => explain(error, &self.wire, self.is_tls),
+        }
+    }
+}
+
+impl Sender {
+    /// The request leaves when the connection is next polled.
+    fn send(
+        &mut self,
+        mut request: Request<()>,
+        body: Bytes,
+        preamble: Arc<Preamble>,
+    ) -> Result<LocalBoxFuture<'static, Result<(Parts, Content), Error>>, Error> {
+        Ok(match self {
+            Self::Http1(sender) => {
+                hyper::ext::on_informational(&mut request, move |_| {
+                    _ = preamble.interim_responses.fetch_add(1, Relaxed)
+                });
+                let response = sender.send_request(request.map(|()| Full::new(body)));
+                Box::pin(async move {
+                    let (head, body) = response.await?.into_parts();
+                    Ok((head, Content::Http1(body)))
+                })
+            }
+            Self::Http2(sender) => {
+                let (mut response, mut upload) = sender.send_request(request, false)?;
+                upload.send_data(body, true)?;
+                Box::pin(async move {
+                    // An error here is the response's own, which says it again.
+                    while let Some(Ok(_)) = std::future::poll_fn(|cx| response.poll_informational(cx)).await {
+                        preamble.interim_responses.fetch_add(1, Relaxed);
+                    }
+                    let (head, body) = response.await?.into_parts();
+                    Ok((head, Content::Http2(body)))
+                })
+            }
+        })
     }
 }
 
@@ -178,38 +264,20 @@ fn request(
 
 async fn open_http1(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    mut request: Request<()>,
-    body: Bytes,
     preamble: Arc<Preamble>,
 ) -> Result<Opened, Error> {
-    let counted = preamble.clone();
-    hyper::ext::on_informational(&mut request, move |_| _ = counted.interim_responses.fetch_add(1, Relaxed));
     let stream =
         InspectReader::new(stream, move |bytes| _ = preamble.bytes.fetch_add(bytes.len() as u64, Relaxed));
-    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+    let (sender, connection) = hyper::client::conn::http1::Builder::new()
         .max_buf_size(limits::HEADER_BYTES)
         .max_headers(limits::HEADER_COUNT)
         .title_case_headers(true)
         .handshake(TokioIo::new(stream))
         .await?;
-    let response = sender.send_request(request.map(|()| Full::new(body)));
-    let response = async move {
-        let (head, body) = response.await?.into_parts();
-        Ok((head, Content::Http1(body)))
-    };
-    let connection = connection.map(|_| {
-        drop(sender);
-        None
-    });
-    Ok((connection.boxed_local(), response.boxed_local(), None))
+    Ok((connection.map(|_| None).boxed_local(), Sender::Http1(sender), None))
 }
 
-async fn open_http2(
-    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    request: Request<()>,
-    body: Bytes,
-    preamble: Arc<Preamble>,
-) -> Result<Opened, Error> {
+async fn open_http2(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Result<Opened, Error> {
     let (sender, mut connection) = h2::client::Builder::new()
         .initial_window_size(HTTP2_WINDOW)
         .initial_connection_window_size(HTTP2_WINDOW)
@@ -218,26 +286,13 @@ async fn open_http2(
         .handshake::<_, Bytes>(stream)
         .await?;
     let pinger = connection.ping_pong().map(Pinger::new);
-    let mut sender = sender.ready().await?;
-    let (mut response, mut upload) = sender.send_request(request, false)?;
-    upload.send_data(body, true)?;
-    let response = async move {
-        // An error here is the response's own, which says it again.
-        while let Some(Ok(_)) = std::future::poll_fn(|cx| response.poll_informational(cx)).await {
-            preamble.interim_responses.fetch_add(1, Relaxed);
-        }
-        let (head, body) = response.await?.into_parts();
-        Ok((head, Content::Http2(body)))
-    };
-    let connection = connection.map(|ended| {
-        drop(sender);
-        ended.err().filter(|error| error.is_go_away() && error.is_remote())
-    });
-    Ok((connection.boxed_local(), response.boxed_local(), pinger))
+    let connection =
+        connection.map(|ended| ended.err().filter(|error| error.is_go_away() && error.is_remote()));
+    Ok((connection.boxed_local(), Sender::Http2(sender.ready().await?), pinger))
 }
 
 /// The libraries' messages are fixed text, and only the reason code of a GOAWAY is quoted.
-fn explain(error: &(dyn std::error::Error + 'static), driver: &Driver, is_tls: bool) -> Ending {
+fn explain(error: &(dyn std::error::Error + 'static), wire: &Wire, is_tls: bool) -> Ending {
     let http2 = cause::<h2::Error>(error);
     if let Some((error, reason)) = http2.and_then(|error| Some((error, format!("{:?}", error.reason()?)))) {
         return match (error.is_remote(), error.is_go_away()) {
@@ -248,7 +303,7 @@ fn explain(error: &(dyn std::error::Error + 'static), driver: &Driver, is_tls: b
     }
     let io = http2.and_then(h2::Error::get_io).or_else(|| cause::<io::Error>(error));
     let http1 = cause::<hyper::Error>(error);
-    match (driver.wire.released_close(), io.and_then(|io| cause::<rustls::Error>(io))) {
+    match (wire.released_close(), io.and_then(|io| cause::<rustls::Error>(io))) {
         (Some(Close::Reset), _) => Ending::Cut(Cut::Reset),
         (Some(Close::Fin), _) => Ending::Cut(if is_tls { Cut::ClosedAbruptly } else { Cut::Closed }),
         (_, Some(alert @ rustls::Error::AlertReceived(_))) => Ending::Cut(Cut::Other(alert.to_string())),

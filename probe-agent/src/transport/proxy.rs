@@ -1,9 +1,10 @@
-//! A tunnel through an HTTP proxy.
+//! A tunnel through an HTTP or SOCKS5 proxy.
 
 use std::io;
 
 use probe_core::model::{Ending, FailureKind, limits};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_socks::tcp::Socks5Stream;
 use url::Url;
 
 use super::driver::Driver;
@@ -14,10 +15,13 @@ use crate::settings::Proxy;
 /// The proxy learns the relay's host and port, and never the key.
 pub async fn tunnel(driver: &mut Driver<'_>, proxy: &Proxy, to: &Url) -> Result<(), Ending> {
     let authority = format!("{}:{}", to.host_str().unwrap_or(""), to.port_or_known_default().unwrap_or(443));
-    let credentials = proxy.credentials.iter().map(|value| format!("Proxy-Authorization: {value}\r\n"));
+    if proxy.is_socks() {
+        return socks(driver, proxy, &authority).await;
+    }
+    let credentials = proxy.authorization().map(|value| format!("Proxy-Authorization: {value}\r\n"));
     let request = format!(
         "CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{}\r\n",
-        String::from_iter(credentials)
+        credentials.unwrap_or_default()
     );
     let wire = driver.wire.clone();
     match driver.run(ask(wire, request)).await {
@@ -26,6 +30,32 @@ pub async fn tunnel(driver: &mut Driver<'_>, proxy: &Proxy, to: &Url) -> Result<
             Err(failed(FailureKind::ProxyDenied, format!("it answered HTTP {status}")))
         }
         Ok(Ok(status)) => Err(failed(FailureKind::ProxyFailed, format!("it answered HTTP {status}"))),
+        Ok(Err(error)) => Err(failed(FailureKind::ProxyFailed, error)),
+        Err(_) => Err(failed(FailureKind::ProxyFailed, "it did not answer in time")),
+    }
+}
+
+/// The proxy looks the name up, as it does for the SDKs.
+async fn socks(driver: &mut Driver<'_>, proxy: &Proxy, authority: &str) -> Result<(), Ending> {
+    use tokio_socks::Error::*;
+    let wire = driver.wire.clone();
+    let opening = async {
+        match &proxy.login {
+            Some((user, password)) => {
+                Socks5Stream::connect_with_password_and_socket(wire, authority, user, password).await
+            }
+            None => Socks5Stream::connect_with_socket(wire, authority).await,
+        }
+    };
+    match driver.run(opening).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(
+            error @ (NoAcceptableAuthMethods
+            | PasswordAuthFailure(_)
+            | AuthorizationRequired
+            | InvalidAuthValues(_)
+            | ConnectionNotAllowedByRuleset),
+        )) => Err(failed(FailureKind::ProxyDenied, error)),
         Ok(Err(error)) => Err(failed(FailureKind::ProxyFailed, error)),
         Err(_) => Err(failed(FailureKind::ProxyFailed, "it did not answer in time")),
     }

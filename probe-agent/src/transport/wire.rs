@@ -91,6 +91,12 @@ impl Wire {
         Counters::of(self.0.borrow().socket.get_ref())
     }
 
+    /// Their timing stays as the socket was opened with.
+    pub fn set_keepalive(&self, is_on: bool) {
+        // It fails only on a socket that is closed, which the next read shows.
+        let _ = self.0.borrow().socket.get_ref().set_keepalive(is_on);
+    }
+
     pub fn log_writes(&self) {
         self.0.borrow_mut().writes = Some(Vec::new());
     }

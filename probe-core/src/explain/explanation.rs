@@ -7,6 +7,7 @@ use super::response::KeptResponse;
 use super::stalls::stall_evidence;
 use super::timeline::{Moment, Note, timeline};
 use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, Stall, counted};
+use crate::pattern::pattern;
 use crate::response::Evidence;
 use crate::score::{Goals, Sample};
 use crate::verdict::Judge;
@@ -149,12 +150,12 @@ fn conclusions(
     stalls: Vec<String>,
     slow_ms: f64,
 ) -> Vec<String> {
-    // The verdict of a completed probe ends with a shorter word on the first token.
-    let brief = finding
-        .explanation
-        .split_once(" The first token took ")
-        .filter(|_| finding.outcome == Outcome::Completed);
-    let verdict = vec![brief.map_or(&finding.explanation[..], |(rest, _)| rest).to_owned()];
+    // The verdict of a completed probe has a shorter word on the first token.
+    let brief = pattern!(r" The first token took [0-9.]+ m?s[a-z, ]*\.");
+    let verdict = vec![match finding.outcome {
+        Outcome::Completed => brief.replace(&finding.explanation, "").into_owned(),
+        _ => finding.explanation.clone(),
+    }];
     let wait = finding.timing_ms.first_token.unwrap_or(0.0);
     let longest_stall = Stall::longest(&finding.stalls).map_or(0.0, |stall| stall.duration_ms);
     let first_token = if wait > slow_ms.min(STALL_MS) { first_token } else { Vec::new() };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
 use super::mark::{Mark, Span};
+use super::names::IdleClose;
 use super::tcp_event::KernelLog;
 use super::units::Time;
 
@@ -15,7 +16,7 @@ use super::units::Time;
 pub struct Connection {
     /// The socket sent a TCP keepalive after each second of silence.
     pub keepalive: bool,
-    /// It was made to an HTTP proxy, and not to the relay.
+    /// It was made to a proxy, and not to the relay.
     pub proxied: bool,
     /// Before the lookup, if there was one.
     pub started: Time,
@@ -42,9 +43,44 @@ pub struct Connection {
     pub kernel: Option<KernelLog>,
     /// Our own trouble meanwhile.
     pub host: Host,
+    /// The time for which it was left idle on purpose, after its first exchange.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Idle>,
+    /// What other connections showed just after this one had failed.
+    #[serde(default)]
+    pub checks: Checks,
+    /// The same try's connection before this one, which the peer closed between two requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Box<Connection>>,
+}
+
+/// A time with no request and no keepalive, as in a client's pool.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Idle {
+    /// From the end of the response until the next request, or the close.
+    pub span: Span,
+    /// `None` if the connection still seemed to be open.
+    pub closed: Option<IdleClose>,
+}
+
+/// Tries that differ from a failed one in a single thing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checks {
+    /// The largest segment size tried that got through, if full segments did not at the same time.
+    pub working_mss: Option<u16>,
+    /// Whether a new connection came up, after a reused one had gone dead.
+    pub reconnects: Option<bool>,
+    /// A small request was answered, after a large one had been cut off.
+    pub small_request_passes: bool,
 }
 
 impl Connection {
+    /// This one, and then each before it in the same try.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |connection| connection.previous.as_deref())
+    }
+
     /// Whether TCP ends on this very host: at a loopback address, or sooner than any wire could answer, as when a sidecar
     /// takes over connections to a remote address.
     pub fn has_local_peer(&self) -> bool {

@@ -8,6 +8,7 @@ use super::api::Api;
 use super::body::Body;
 use super::limits::Limit;
 use super::mark::Mark;
+use super::task::{Call, Codes, Count, Role};
 use super::units::Time;
 use crate::pattern::pattern;
 
@@ -33,8 +34,20 @@ pub struct Request {
     pub api: Api,
     /// The most tokens that it asked for.
     pub token_cap: Option<u64>,
-    /// Set if the prompt was our own, whose answer is known.
+    /// Set if it asked for our count.
     pub count: Option<Count>,
+    /// Set if it asked for the codes in our long prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub codes: Option<Codes>,
+    /// Set if it asked for a call of our tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Call>,
+    /// What it is for.
+    #[serde(default)]
+    pub role: Role,
+    /// The length of its body. 0 in an older trace.
+    #[serde(default)]
+    pub body_bytes: u64,
     /// These very settings have completed a probe before, so they are not what is wrong.
     pub proven: bool,
     /// The path that was asked for, scrubbed, if we added an API version to the one that the user gave.
@@ -44,15 +57,6 @@ pub struct Request {
     /// Where it lies in the bytes that we sent over TCP. `None` if no head came.
     #[serde(default)]
     pub bytes: Option<std::ops::Range<u64>>,
-}
-
-/// Our own prompt: counting from a random start, so that no cache can answer.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Count {
-    /// It has three digits, and so has every number after it.
-    pub first: u32,
-    /// The request offers tools, so the model may call one instead of counting.
-    pub offers_tools: bool,
 }
 
 /// What came in answer to the request before the response's head, or instead of one.

@@ -18,6 +18,8 @@ pub const FRAMES: usize = 262_144;
 pub const LINES: usize = 4 * FRAMES;
 /// The text and tool arguments of one answer, which are held for judging: 30 bytes for each of 128,000 tokens.
 pub const ANSWER_BYTES: usize = 4 << 20;
+/// A reply with a tool call, which is held as it came until it is sent back.
+pub const TRANSCRIPT_BYTES: usize = 8 << 20;
 /// How much of an error response is read.
 pub const ERROR_BODY_BYTES: usize = 64 << 10;
 /// Kernel events kept for one connection. Later ones count as lost.
@@ -56,6 +58,9 @@ pub enum Limit {
     /// Text and tool arguments are together over [`ANSWER_BYTES`].
     #[strum(to_string = "the answer is over 4 MiB")]
     Answer,
+    /// [`TRANSCRIPT_BYTES`].
+    #[strum(to_string = "the stream of a tool call is over 8 MiB")]
+    Transcript,
     /// An event's JSON is nested deeper than the parser will go.
     #[strum(to_string = "JSON is nested 128 or more deep")]
     Depth,

@@ -11,29 +11,32 @@ mod mark;
 mod names;
 mod reading;
 mod record;
+mod task;
 mod tcp_event;
 mod trace;
 mod units;
 
 pub use self::api::Api;
 pub use self::body::{Body, Recording};
-pub use self::connection::{Close, Connection, Flight, Handshake, Host, Outage, Path};
+pub use self::connection::{Checks, Close, Connection, Flight, Handshake, Host, Idle, Outage, Path};
 pub use self::exchange::{
-    BeforeHead, Count, Cut, End, Ending, Exchange, Failure, FailureKind, Head, KEPT_HEADERS,
-    REQUEST_ID_HEADERS, Request, is_protocol_value,
+    BeforeHead, Cut, End, Ending, Exchange, Failure, FailureKind, Head, KEPT_HEADERS, REQUEST_ID_HEADERS,
+    Request, is_protocol_value,
 };
 pub use self::mark::{COALESCING, Mark, Span};
 pub use self::names::{
-    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, Outcome, SdkUse, TcpEnd, Traffic,
+    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome, SdkUse, TcpEnd, Traffic,
+    Workload,
 };
 pub(crate) use self::reading::Topics;
 pub use self::reading::{
     Document, Finish, FinishKind, Frame, Grade, HelperFault, Oddity, Place, Reading, RelayError, Usage,
 };
 pub use self::record::{
-    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Price, Record, SCHEMA, STALL_MS,
-    Stall, Tcp, Timing, Tls, Tokens,
+    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Price, Record, Reuse, SCHEMA,
+    STALL_MS, Stall, Tcp, Timing, Tls, Tokens, ToolCall,
 };
+pub use self::task::{Call, CallFault, Codes, Count, Role};
 pub use self::tcp_event::{IpTag, KernelEvent, KernelLog, Segment, TcpEvent};
 pub use self::trace::parse_traces;
-pub use self::units::{Offset, Seq, Tick, Time, counted, human_ms, round_ms};
+pub use self::units::{Offset, Seq, Tick, Time, counted, human_bytes, human_ms, round_ms};

@@ -208,3 +208,35 @@ names!(
         Frames,
     }
 );
+
+names!(
+    /// What a probe asks. Statistics never mix two of them.
+    #[derive(Default)]
+    Workload {
+        /// Forty numbers in a row.
+        #[default]
+        Count,
+        /// Five hundred.
+        Long,
+        /// Five codes out of a long prompt.
+        Context,
+        /// A tool call, and a second turn with its result.
+        Tool,
+        /// The user's own request body, sent as it is.
+        Replay,
+    }
+);
+
+names!(
+    /// How a peer ended a connection that sat idle. A client's pool notices each of these, and connects again.
+    IdleClose {
+        /// With a FIN or a TLS close_notify, or by saying in its response that it would.
+        Fin,
+        /// With HTTP/2's `GOAWAY`.
+        #[serde(rename = "goaway")]
+        #[strum(serialize = "goaway")]
+        GoAway,
+        /// With an RST.
+        Reset,
+    }
+);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mark::Mark;
 use super::names::FrameKind;
+use super::task::CallFault;
 
 /// What a body held. Its strings are scrubbed. A trace keeps this only where it cannot keep the body itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,14 +174,14 @@ pub enum Grade {
     Short {
         /// How many of the numbers came. 0 if it stopped just as the list was to begin.
         got: u32,
-        /// How many were asked for: 40.
+        /// How many were asked for.
         of: u32,
     },
     /// It lacks numbers, in a way that a careless model could also cause.
     Gapped {
         /// How many different numbers of the count it holds.
         got: u32,
-        /// How many were asked for: 40.
+        /// How many were asked for.
         of: u32,
     },
     /// It repeats or reorders runs of numbers, as when a relay starts over or resends deltas.
@@ -189,6 +190,13 @@ pub enum Grade {
     Incomplete,
     /// It does not match `--expect`, which cannot tell a cut answer from a wrong one.
     Mismatch,
+    /// It lacks some of the codes that were spread over the prompt.
+    LostCodes {
+        /// For each, from the prompt's start to its end.
+        missing: [bool; 5],
+    },
+    /// It is not the tool call that was asked for.
+    BadCall(CallFault),
     /// It is not the count at all: other words, a refusal, or a call of a tool that was not offered.
     Wrong,
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::api::Api;
 use super::names::{
-    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, Outcome, SdkUse, TcpEnd, Traffic,
+    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome, SdkUse, TcpEnd, Traffic,
+    Workload,
 };
 
 /// The version of the record format.
@@ -33,6 +34,12 @@ pub struct Record {
     pub model: Option<String>,
     /// The agent always sets it; `None` only in a record from elsewhere.
     pub api: Option<Api>,
+    /// `None` for the user's own prompt, and in an older record. Those are scored with `count`.
+    #[serde(default)]
+    pub workload: Option<Workload>,
+    /// The URL's host and port, which the targets of one relay share.
+    #[serde(default)]
+    pub relay: Option<String>,
     /// Bursts are scored apart from the rest.
     #[serde(default)]
     pub traffic: Traffic,
@@ -134,6 +141,12 @@ pub struct Finding {
     /// What befell the connection. Most of it needs kernel timing.
     #[serde(default)]
     pub tcp: Tcp,
+    /// Whether the connection had been used before.
+    #[serde(default)]
+    pub connection: Reuse,
+    /// The first turn of the `tool` workload, if the rest tells of the second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_call: Option<ToolCall>,
     /// The SDK would not raise, and there was no error, broken JSON or non-stream body. `None` unless the status was 2xx.
     pub parse_success: Option<bool>,
     /// Whether the API's official Python SDK would. `None` if we stopped waiting before it would have.
@@ -143,6 +156,32 @@ pub struct Finding {
     /// The judge always sets it. It is taken out before a record is stored, or printed without `--frames`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frames: Option<Vec<FrameTimes>>,
+}
+
+/// What became of a connection before a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reuse {
+    /// An earlier request had used it.
+    pub reused: bool,
+    /// How long it had then been idle.
+    pub idle_ms: Option<f64>,
+    /// The peer closed the first connection when it had been idle for this long, so the probe made another.
+    pub closed_idle_after_ms: Option<f64>,
+    /// How it did that.
+    pub closed_idle_by: Option<IdleClose>,
+}
+
+/// The turn in which a model called our tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    /// With the phases of connecting, if it was the first request on its connection.
+    pub timing_ms: Timing,
+    /// As for the second turn.
+    pub tokens: Tokens,
+    /// As for the second turn.
+    pub stalls: Vec<Stall>,
 }
 
 /// One try in brief. Only the last is also kept as a whole [`Finding`].
@@ -353,6 +392,10 @@ pub struct Tcp {
     pub end: Option<TcpEnd>,
     /// How long after its last packet the path was flagged dead, even if it then healed. `None` if it never was.
     pub unreachable_after_ms: Option<f64>,
+    /// Small segments pass and full ones do not, as a try with a smaller MSS confirmed.
+    pub mtu_black_hole: bool,
+    /// The largest MSS that was then tried and got through.
+    pub working_mss: Option<u16>,
     /// Kernel events that did not reach the agent. `None` without eBPF.
     pub lost_events: Option<u64>,
 }

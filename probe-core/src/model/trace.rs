@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::api::Api;
-use super::connection::{Close, Connection, Handshake, Host, Path};
+use super::connection::{Close, Connection, Handshake, Path};
 use super::exchange::{End, Exchange, Head, Request};
 use super::mark::Span;
 use super::reading::Reading;
@@ -27,7 +27,9 @@ pub fn parse_traces(json: &str) -> serde_json::Result<Vec<Connection>> {
     };
     let connections: Vec<Connection> =
         serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(parse).collect::<Result<_, _>>()?;
-    match connections.iter().any(|connection| connection.exchanges.is_empty()) {
+    let has_empty =
+        connections.iter().flat_map(Connection::chain).any(|connection| connection.exchanges.is_empty());
+    match has_empty {
         true => Err(serde::de::Error::custom("a trace has no exchange")),
         false => Ok(connections),
     }
@@ -82,11 +84,10 @@ impl Format1 {
             fell_back: self.fell_back,
             tls: self.tls,
             exchanges: vec![exchange],
-            pings: Vec::new(),
             close: self.close,
             path: self.path,
             kernel: self.kernel,
-            host: Host::default(),
+            ..Connection::default()
         }
     }
 }

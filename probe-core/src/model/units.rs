@@ -76,6 +76,15 @@ pub fn human_ms(ms: f64) -> String {
     }
 }
 
+/// A size as people read it: `480 bytes`, `35 kB`, `4.0 MB`.
+pub fn human_bytes(bytes: u64) -> String {
+    match bytes {
+        ..1000 => counted(bytes, "byte"),
+        1000..999_500 => format!("{:.0} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
 /// `1 frame`, `2 frames`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count: u64 = count.try_into().unwrap_or(u64::MAX);

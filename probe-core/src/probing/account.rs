@@ -30,7 +30,7 @@ pub struct Allowance {
 ///
 /// use probe_core::probing::{Account, Allowance, CostModel, Skip};
 ///
-/// let cost_model = CostModel { request_bytes: 80, token_cap: 2048 };
+/// let cost_model = CostModel { request_bytes: 80, token_cap: 2048, other_tokens: 80 };
 /// let allowance = Allowance { daily_tokens: 2500, interval: Duration::from_secs(60), burst_size: 0, cost_model };
 /// let now = jiff::Timestamp::UNIX_EPOCH;
 /// let mut account = Account::new(allowance, now);
@@ -64,7 +64,7 @@ pub enum Skip {
 impl Allowance {
     /// With nothing spent, and probes at their guessed cost.
     pub fn budget(self, now: Timestamp) -> Budget {
-        Budget::new(self.daily_tokens, self.burst_size * self.cost_model.guess(), now)
+        Budget::new(self.daily_tokens, self.burst_size.max(1) * self.cost_model.guess(), now)
     }
 }
 
@@ -90,7 +90,7 @@ impl Account {
     /// Takes over the spending in a saved budget. The bucket is sized to hold a burst at what probes really cost.
     pub fn restore(&mut self, budget: Budget, now: Timestamp) {
         let Allowance { daily_tokens, burst_size, .. } = self.allowance;
-        self.budget = budget.resized(daily_tokens, burst_size * self.meter.estimate(), now);
+        self.budget = budget.resized(daily_tokens, burst_size.max(1) * self.meter.estimate(), now);
     }
 
     /// For one scheduled probe or one burst. Returns the tokens reserved for each probe; call [`Self::release`] after them.

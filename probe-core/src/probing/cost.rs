@@ -1,6 +1,7 @@
 //! What a probe is charged to the budget, when the only bill is the relay's own usage figure.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -14,6 +15,8 @@ pub struct CostModel {
     pub request_bytes: u64,
     /// The most output tokens that a request asks for.
     pub token_cap: u64,
+    /// What a probe usually takes beyond that body: its answer, and any other request that it makes.
+    pub other_tokens: u64,
 }
 
 /// One attempt's cost, in tokens.
@@ -38,22 +41,43 @@ pub struct Meter {
 impl CostModel {
     /// Before any probe has shown better.
     pub fn guess(self) -> u64 {
-        self.request_bytes / BYTES_PER_TOKEN + self.token_cap.min(USUAL_ANSWER_TOKENS)
+        self.request_bytes / BYTES_PER_TOKEN + self.other_tokens
+    }
+
+    /// The shortest round interval at which these probes leave a fifth of a day's tokens to spare.
+    pub fn fitting_interval(self, daily_tokens: u64) -> Duration {
+        let fits = |minutes: &u64| {
+            self.guess().saturating_mul(DAY_MINUTES / minutes) <= daily_tokens - daily_tokens / 5
+        };
+        Duration::from_mins(ROUND_MINUTES.into_iter().find(fits).unwrap_or(DAY_MINUTES))
+    }
+
+    /// Of every request of the try that this exchange ends.
+    pub fn cost(self, last: &Evidence) -> Cost {
+        let earlier = std::iter::successors(last.earlier(), Evidence::earlier)
+            .map(|evidence| self.cost_of_one(&evidence));
+        earlier.fold(self.cost_of_one(last), |sum, cost| Cost {
+            claimed: sum.claimed + cost.claimed,
+            seen: sum.seen + cost.seen,
+        })
     }
 
     /// Usage is believed only within reason: a relay must not be able to end its own monitoring with a huge number, or
     /// to be probed for free with a small one.
-    pub fn cost(self, evidence: &Evidence) -> Cost {
+    fn cost_of_one(self, evidence: &Evidence) -> Cost {
         if evidence.exchange.request.written.is_none()
             || evidence.exchange.head.as_ref().is_some_and(|head| !head.is_success())
         {
             return Cost::default();
         }
         let reading = &evidence.reading;
+        let request_bytes = Some(evidence.exchange.request.body_bytes)
+            .filter(|bytes| *bytes > 0)
+            .unwrap_or(self.request_bytes);
         let most_output = self.token_cap.saturating_add(HIDDEN_TOKENS);
         let by_text = (reading.answer_bytes + reading.reasoning_bytes) / BYTES_PER_TOKEN;
         let (prompt, output) =
-            (self.request_bytes / BYTES_PER_TOKEN, by_text.max(reading.content().count() as u64));
+            (request_bytes / BYTES_PER_TOKEN, by_text.max(reading.content().count() as u64));
         let believe = |claim: Option<u64>, own: u64, least: u64, most: u64| {
             claim
                 .filter(|claim| *claim <= most.saturating_add(IMPOSSIBLE_TOKENS))
@@ -61,7 +85,7 @@ impl CostModel {
                 .max(least)
                 .min(most)
         };
-        let claimed = believe(reading.usage.prompt, prompt, prompt / 4, self.request_bytes + HIDDEN_TOKENS)
+        let claimed = believe(reading.usage.prompt, prompt, prompt / 4, request_bytes + HIDDEN_TOKENS)
             + believe(reading.usage.output, output, by_text, most_output);
         Cost { claimed, seen: prompt + output.min(most_output) }
     }
@@ -103,8 +127,9 @@ impl Meter {
     }
 }
 
+const DAY_MINUTES: u64 = 1440;
+const ROUND_MINUTES: [u64; 12] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720];
 const BYTES_PER_TOKEN: u64 = 4;
-const USUAL_ANSWER_TOKENS: u64 = 80;
 /// What a relay may add and bill for: a system prompt of its own, or reasoning past the cap.
 const HIDDEN_TOKENS: u64 = 8192;
 /// More than any hidden prompt or reasoning. Such a figure says nothing of what was spent.
@@ -119,7 +144,7 @@ mod tests {
     use crate::model::{Connection, Exchange, Reading, Usage};
     use crate::probing::Budget;
 
-    const MODEL: CostModel = CostModel { request_bytes: 240, token_cap: 2048 };
+    const MODEL: CostModel = CostModel { request_bytes: 240, token_cap: 2048, other_tokens: 80 };
 
     fn cost(claim: u64) -> Cost {
         let usage = Usage { prompt: Some(30), output: Some(claim), reasoning: None };

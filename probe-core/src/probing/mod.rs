@@ -12,6 +12,6 @@ pub use self::account::{Account, Allowance, Skip};
 pub use self::budget::{Budget, DEFAULT_DAILY_TOKENS};
 pub use self::cost::{Cost, CostModel, Meter};
 pub use self::progress::{KEEPALIVE, Phase, Progress, TcpInfo, Timeouts};
-pub use self::retry::{is_retryable, retry_wait};
+pub use self::retry::{is_conclusive, is_retryable, retry_wait};
 pub use self::schedule::Slots;
 pub use self::trusted_time::TrustedTime;

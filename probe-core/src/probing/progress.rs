@@ -22,6 +22,9 @@ pub enum Phase {
     /// The status was not 2xx, and the body may say whose fault that is.
     #[strum(to_string = "reading the error")]
     ErrorBody,
+    /// Between two requests. It lasts for the idle timeout.
+    #[strum(to_string = "leaving the connection idle")]
+    Idle,
     /// The end marker or an error in the stream has come.
     #[strum(to_string = "completed")]
     Completed,
@@ -64,6 +67,8 @@ pub struct Progress {
     timeouts: Timeouts,
     keepalive: bool,
     deadline: Time,
+    /// A connection can have been idle before this, which is no silence of the peer's.
+    began: Time,
     /// When the phase began, or the last content came.
     since: Time,
     first_content: Time,
@@ -86,6 +91,7 @@ impl Progress {
             timeouts,
             keepalive,
             deadline,
+            began: now,
             since: now,
             first_content: now,
             last_read: now,
@@ -130,10 +136,11 @@ impl Progress {
 
     /// Flags the path as dead after two unanswered keepalives or retransmits, and as healed once the peer is heard again.
     pub fn on_tcp_info(&mut self, info: TcpInfo, now: Time) {
-        let last_packet = now.plus_ms(-info.silence.as_secs_f64() * 1e3);
+        let silence = info.silence.min(now.since(self.began));
+        let last_packet = now.plus_ms(-silence.as_secs_f64() * 1e3);
         (self.path.last_heard, self.rtt) = (Some(last_packet), info.rtt);
         let probes = if self.has_passed_test() { 0 } else { info.unanswered_probes };
-        let overdue = info.silence >= SECOND_PROBE + (2 * info.rtt).max(LEAST_ALLOWANCE);
+        let overdue = silence >= SECOND_PROBE + (2 * info.rtt).max(LEAST_ALLOWANCE);
         // A packet with nothing to read in it, well into a silence, answers a keepalive or our test.
         if last_packet > self.last_read.max(self.since) + KEEPALIVE / 2 {
             self.path.passes_keepalives.get_or_insert(self.tested.is_none());
@@ -164,6 +171,9 @@ impl Progress {
 
     /// When to next read the socket's counters and call [`Self::expired`].
     pub fn next_look(&self, now: Time) -> Time {
+        if self.phase == Phase::Idle {
+            return self.due();
+        }
         let routine = (self.last_read + KEEPALIVE).max(now + TCP_INFO_EVERY);
         let due = self.due().max(self.tested.map_or(now, |at| at + self.test_wait()));
         routine.min(self.deadline).min(if due > now { due } else { now + TCP_INFO_EVERY })
@@ -211,7 +221,7 @@ impl Progress {
         match self.phase {
             Phase::Connecting => self.timeouts.connect,
             Phase::FirstByte => self.timeouts.first_token,
-            Phase::Streaming => self.timeouts.idle,
+            Phase::Streaming | Phase::Idle => self.timeouts.idle,
             Phase::ErrorBody => self.timeouts.idle.min(ERROR_BODY_WAIT),
             Phase::Completed => LINGER,
         }

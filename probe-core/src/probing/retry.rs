@@ -5,7 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{Ending, Exchange, FailureKind};
-use crate::response::Sdk;
+use crate::response::{Evidence, Sdk};
+
+/// Whether another try would only hide what this one found: a black hole stays, and an SDK gets past a connection that
+/// died in its pool by taking a new one.
+pub fn is_conclusive(evidence: &Evidence) -> bool {
+    evidence.connection.checks.working_mss.is_some()
+        || (evidence.idle_before().is_some() && evidence.exchange.head.is_none())
+}
 
 /// Whether the official SDKs would try again, less the failures that no wait can mend. Never after a 2xx.
 ///

@@ -11,6 +11,7 @@ use super::settings::Settings;
 use super::standing::{Standing, standing};
 use super::window::Window;
 use super::{incident, ranking, series, signs, window};
+use crate::model::Workload;
 use crate::score::Goals;
 
 /// Every target's standing and every incident, over some time.
@@ -78,12 +79,12 @@ impl Report {
         }
     }
 
-    /// The ranking of each model.
-    pub fn by_model(&self) -> BTreeMap<Option<&str>, Vec<&Standing>> {
+    /// The ranking of each model and workload.
+    pub fn rankings(&self) -> BTreeMap<(Option<&str>, Workload), Vec<&Standing>> {
         let mut models: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.targets
-            .iter()
-            .for_each(|standing| models.entry(standing.model.as_deref()).or_default().push(standing));
+        self.targets.iter().for_each(|standing| {
+            models.entry((standing.model.as_deref(), standing.workload)).or_default().push(standing)
+        });
         models
     }
 

@@ -14,6 +14,7 @@ mod standing;
 mod tests;
 mod trend;
 mod window;
+mod workloads;
 
 pub use self::assembly::Report;
 pub use self::incident::{Incident, Scope};
@@ -24,3 +25,4 @@ pub use self::slowdown::Slowdown;
 pub use self::standing::{Named, Overhead, Standing, WindowStanding};
 pub use self::trend::{Cell, Point};
 pub use self::window::Window;
+pub use self::workloads::SideBySide;

@@ -19,7 +19,9 @@ pub(super) fn rank(targets: &mut [Standing]) {
     for index in 0..targets.len() {
         let this = &targets[index];
         let rivals = || {
-            targets.iter().enumerate().filter(|(other, rival)| *other != index && rival.model == this.model)
+            targets.iter().enumerate().filter(|(other, rival)| {
+                *other != index && (&rival.model, rival.workload) == (&this.model, this.workload)
+            })
         };
         let overlaps = |rival: &Standing| {
             this.score.overall.probes > 0

@@ -1,11 +1,11 @@
-//! The samples of a report, sorted into one series for each target and model.
+//! The samples of a report, sorted into one series for each target, model and workload.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Deref, Range};
 
 use jiff::Timestamp;
 
-use crate::model::{Price, Traffic};
+use crate::model::{Price, Traffic, Workload};
 use crate::score::{Facts, Sample, count_false_refusals};
 
 /// A report's input. It keeps only a small [`Sample`] of each probe, so that a million fit in memory.
@@ -13,19 +13,21 @@ use crate::score::{Facts, Sample, count_false_refusals};
 pub struct Samples {
     pub(super) series: Vec<Series>,
     pub(super) regions: Vec<String>,
-    /// The series of each target's name: one for each model that it has had.
+    /// The series of each target's name: one for each model and workload that it has had.
     by_target: HashMap<String, Vec<usize>>,
 }
 
 pub(super) struct Series {
     pub target: String,
     pub model: Option<String>,
+    pub workload: Workload,
     pub rows: Vec<Row>,
     /// The ids of the probes that may serve as examples, end to end. A [`Row`] has its own range.
     pub ids: String,
     /// How often each model name came back.
     pub replied: BTreeMap<String, u64>,
-    /// These four are the newest record's.
+    /// These five are the newest record's.
+    pub relay: Option<String>,
     pub baseline: Option<String>,
     pub price: Option<Price>,
     pub prompt_bytes: Option<u64>,
@@ -53,7 +55,7 @@ impl Samples {
     /// Records can come in any order.
     pub fn add(&mut self, facts: &Facts) {
         let region = self.region(facts.region.as_deref().unwrap_or(""));
-        let series = self.series(&facts.target, facts.model.as_deref());
+        let series = self.series(&facts.target, facts.model.as_deref(), facts.workload.unwrap_or_default());
         let id_start = series.ids.len() as u32;
         series.ids.push_str(&facts.id[..facts.id.floor_char_boundary(LONGEST_ID)]);
         let row = Row { sample: facts.sample(), region, id: id_start..series.ids.len() as u32 };
@@ -62,8 +64,10 @@ impl Samples {
         if newness >= series.newest {
             (series.newest, series.price, series.prompt_bytes) = (newness, facts.price(), facts.prompt_bytes);
             series.first_token_target_ms = facts.first_token_target_ms;
-            if series.baseline.as_deref() != facts.baseline.as_deref() {
-                series.baseline = facts.baseline.as_deref().map(String::from);
+            for (own, newer) in [(&mut series.baseline, &facts.baseline), (&mut series.relay, &facts.relay)] {
+                if own.as_deref() != newer.as_deref() {
+                    *own = newer.as_deref().map(String::from);
+                }
             }
         }
         if let Some(name) = facts.replied_model.as_deref() {
@@ -91,7 +95,8 @@ impl Samples {
     }
 
     pub(super) fn baseline_index(&self, series: &Series) -> Option<usize> {
-        let candidates = self.by_target.get(series.baseline.as_ref()?)?.iter().copied();
+        let named = self.by_target.get(series.baseline.as_ref()?)?.iter().copied();
+        let candidates = named.filter(|&index| self.series[index].workload == series.workload);
         candidates
             .max_by_key(|&index| (self.series[index].model == series.model, self.series[index].newest.1))
     }
@@ -112,18 +117,17 @@ impl Samples {
         known.unwrap_or(self.regions.len() - 1) as u16
     }
 
-    fn series(&mut self, target: &str, model: Option<&str>) -> &mut Series {
-        let known = self
-            .by_target
-            .get(target)
-            .into_iter()
-            .flatten()
-            .find(|&&index| self.series[index].model.as_deref() == model);
+    fn series(&mut self, target: &str, model: Option<&str>, workload: Workload) -> &mut Series {
+        let known = self.by_target.get(target).into_iter().flatten().find(|&&index| {
+            (self.series[index].model.as_deref(), self.series[index].workload) == (model, workload)
+        });
         let index = known.copied().unwrap_or_else(|| {
             self.by_target.entry(target.into()).or_default().push(self.series.len());
             self.series.push(Series {
                 target: target.into(),
                 model: model.map(String::from),
+                workload,
+                relay: None,
                 rows: Vec::new(),
                 ids: String::new(),
                 replied: BTreeMap::new(),

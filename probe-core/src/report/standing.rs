@@ -10,19 +10,23 @@ use super::slowdown::{Hours, Slowdown};
 use super::trend::{Cell, Point};
 use super::window::Window;
 use super::{signs, trend};
-use crate::model::{Price, round_ms};
+use crate::model::{Price, Workload, round_ms};
 use crate::score::{Part, Sample, Score, Slice, Waits};
 
-/// One target with one model. Bursts count only in `burst`.
+/// One target with one model and workload. Bursts count only in `burst`.
 #[derive(Debug, Serialize)]
 pub struct Standing {
     /// Its name. A target whose model was changed has a standing for each model.
     pub target: String,
     /// The one that was asked for. `None` if the records do not say.
     pub model: Option<String>,
-    /// Among the targets of the same model.
+    /// `count` also stands for the user's own prompt.
+    pub workload: Workload,
+    /// The URL's host and port. `None` if the records do not say.
+    pub relay: Option<String>,
+    /// Among the targets of the same model and workload.
     pub rank: usize,
-    /// The targets of the same model whose intervals overlap this one's.
+    /// Those of them whose intervals overlap this one's.
     pub too_close_to: Vec<String>,
     /// Another target names it as its baseline. It is ranked, but never put forward as the relay to buy.
     pub is_baseline: bool,
@@ -118,6 +122,8 @@ pub(super) fn standing(
     Standing {
         target: series.target.clone(),
         model: series.model.clone(),
+        workload: series.workload,
+        relay: series.relay.clone(),
         rank: 0,
         too_close_to: Vec::new(),
         is_baseline: samples.is_baseline(series),

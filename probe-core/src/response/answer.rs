@@ -1,8 +1,10 @@
 //! The prompt with a known answer, and how an answer is held against what was expected.
 
+use std::collections::BTreeSet;
+
 use regex::Regex;
 
-use crate::model::{Count, Grade};
+use crate::model::{Call, CallFault, Codes, Count, Grade, Request};
 use crate::pattern::pattern;
 
 /// What is known of the right answer.
@@ -10,6 +12,10 @@ use crate::pattern::pattern;
 pub enum Expectation {
     /// The default prompt. Its whole answer is known, so a cut shows.
     Count(Count),
+    /// The `context` workload.
+    Codes(Codes),
+    /// The first turn of the `tool` workload.
+    Call(Call),
     /// The user's `--expect`, which may match anywhere in the answer.
     Pattern(Regex),
     /// The user's own prompt with no pattern, so a forged ending passes.
@@ -17,15 +23,33 @@ pub enum Expectation {
 }
 
 impl Expectation {
-    /// Set for our own prompt. It is the only expectation that a trace keeps.
-    pub fn count(&self) -> Option<Count> {
-        if let Self::Count(count) = self { Some(*count) } else { None }
+    /// What a stored request shows of it. A pattern is the user's text, so it is never kept.
+    pub fn of(request: &Request) -> Self {
+        let known = request.count.map(Self::Count).or(request.codes.map(Self::Codes));
+        known.or(request.call.map(Self::Call)).unwrap_or(Self::Anything)
+    }
+
+    /// The request, with as much of this as a trace keeps.
+    pub fn noted_in(&self, request: Request) -> Request {
+        match *self {
+            Self::Count(count) => Request { count: Some(count), ..request },
+            Self::Codes(codes) => Request { codes: Some(codes), ..request },
+            Self::Call(call) => Request { call: Some(call), ..request },
+            Self::Pattern(_) | Self::Anything => request,
+        }
+    }
+
+    /// Whether the prompt is one of ours, whose whole answer is known.
+    pub fn is_known(&self) -> bool {
+        !matches!(self, Self::Pattern(_) | Self::Anything)
     }
 
     /// `text` is the whole visible answer, with any reasoning taken out.
     pub fn grade(&self, text: &str) -> Grade {
         match self {
             Self::Count(count) => count.grade(text),
+            Self::Codes(codes) => codes.grade(text),
+            Self::Call(_) => Grade::BadCall(CallFault::Missing),
             Self::Pattern(pattern) if pattern.is_match(text) => Grade::Whole,
             Self::Pattern(_) => Grade::Mismatch,
             Self::Anything => Grade::Unchecked,
@@ -34,12 +58,17 @@ impl Expectation {
 }
 
 impl Count {
-    /// Any `random` gives a start from which all 40 numbers have three digits. No tools are offered.
+    /// The usual 40 numbers. No tools are offered.
     pub fn from_random(random: u32) -> Self {
-        Self { first: 100 + random % (900 - LENGTH), offers_tools: false }
+        Self::of_length(Self::USUAL, random)
     }
 
-    /// The user message that asks for the 40 numbers. It is equally long for every start.
+    /// Any `random` gives a start from which all the numbers have three digits. `length` must be under 900.
+    pub fn of_length(length: u32, random: u32) -> Self {
+        Self { first: 100 + random % (900 - length), length, offers_tools: false }
+    }
+
+    /// The user message that asks for the numbers. It is equally long for every start.
     pub fn prompt(self) -> String {
         format!(
             "Write the whole numbers from {} to {} in order, separated by spaces. Write every one, and nothing else.",
@@ -56,8 +85,8 @@ impl Count {
         steps.into_iter().find(|pair| pair[1].value <= pair[0].value).map(|pair| pair[1].start)
     }
 
-    fn last(self) -> u32 {
-        self.first.saturating_add(LENGTH - 1)
+    pub(super) fn last(self) -> u32 {
+        self.first.saturating_add(self.length.saturating_sub(1))
     }
 
     fn grade(self, text: &str) -> Grade {
@@ -72,27 +101,29 @@ impl Count {
             return self.grade_without_list(text, &asked);
         };
         let list = &asked[start..end + 2];
-        let seen: u64 = list.iter().fold(0, |seen, number| seen | 1 << (number.value - self.first));
-        let got = seen.count_ones();
+        let seen: BTreeSet<u32> = list.iter().map(|number| number.value).collect();
+        let got = seen.len() as u32;
         if adjacent * 2 < got as usize - 1 {
             return Grade::Wrong;
         }
         let (before, last) = (list[list.len() - 2], list[list.len() - 1]);
-        let reached_end = seen >> (LENGTH - 1) == 1;
+        let reached_end = seen.contains(&self.last());
         let rest = text[last.end..].trim_end();
         let next = format!("{}{}", &text[before.end..last.start], last.value + 1);
         // After a list that falls short, only a miswritten number or a finished sentence is the model's own ending.
         let own_ending = pattern!(r"[0-9]{3}|^[.。]$|\p{L}{2}.*[^.][.!。]$|\p{L}{2}[.!。]$").is_match(rest);
         let stops_dead = !reached_end && (next.starts_with(rest) || !own_ending);
         let swaps = list.windows(2).filter(|pair| pair[1].value < pair[0].value).count();
-        match LENGTH - got {
-            missing if repeats(text, &asked, list, missing) || is_reordered(list) => Grade::Jumbled,
+        match self.length - got {
+            missing if repeats(text, &asked, list, missing, self.length) || is_reordered(list) => {
+                Grade::Jumbled
+            }
             0 if swaps == 0 => Grade::Whole,
             missing if missing <= SLIPS && !stops_dead => Grade::Slipped,
             _ if reached_end || asked[end + 2..].iter().any(|n| n.value == self.last()) => {
-                Grade::Gapped { got, of: LENGTH }
+                Grade::Gapped { got, of: self.length }
             }
-            _ => Grade::Short { got, of: LENGTH },
+            _ => Grade::Short { got, of: self.length },
         }
     }
 
@@ -106,9 +137,9 @@ impl Count {
         let (lead_in, digits) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let announces = pattern!(r"(^|[:：])\s*(```\w*)?\s*$").is_match(lead_in);
         if only_started {
-            Grade::Short { got: 1, of: LENGTH }
+            Grade::Short { got: 1, of: self.length }
         } else if announces && self.first.to_string().starts_with(digits) {
-            Grade::Short { got: 0, of: LENGTH }
+            Grade::Short { got: 0, of: self.length }
         } else {
             Grade::Wrong
         }
@@ -123,11 +154,11 @@ struct Number {
 }
 
 /// Whether any of the list comes twice. A miswritten number can equal another, so each missing one explains a double.
-fn repeats(text: &str, asked: &[Number], list: &[Number], missing: u32) -> bool {
+fn repeats(text: &str, asked: &[Number], list: &[Number], missing: u32, length: u32) -> bool {
     let between = |pair: &[Number]| &text[pair[0].end..pair[1].start];
-    let doubles = list.len() - (LENGTH - missing) as usize;
+    let doubles = list.len() - (length - missing) as usize;
     let mut steps = asked.windows(2).filter(|pair| pair[1].value == pair[0].value + 1);
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     let has_run_twice = steps.any(|pair| !seen.insert(pair[0].value));
     // Words may name the first or last number beside the list, but not with the list's own separator.
     let is_stutter = |pair: &[Number]| {
@@ -142,7 +173,7 @@ fn repeats(text: &str, asked: &[Number], list: &[Number], missing: u32) -> bool 
             && (between(pair).is_empty() || between(pair) == between(list) || has_no_words())
     };
     // With this much around the list, it is searched no further.
-    let is_littered = asked.len() > MOST_NUMBERS;
+    let is_littered = asked.len() > length as usize + MOST_QUOTES;
     is_littered || doubles > missing as usize || has_run_twice || asked.windows(2).any(is_stutter)
 }
 
@@ -162,12 +193,10 @@ fn numbers(text: &str) -> impl Iterator<Item = Number> {
     })
 }
 
-/// Enough frames to measure jitter, for about 80 tokens.
-const LENGTH: u32 = 40;
 /// Numbers that a model may get wrong in an answer that still counts as whole.
 const SLIPS: u32 = 2;
-/// The list, and words that quote its ends a good many times.
-const MOST_NUMBERS: usize = 2 * LENGTH as usize;
+/// Words around the list may quote its ends a good many times.
+const MOST_QUOTES: usize = 40;
 
 #[cfg(test)]
 mod tests {
@@ -257,6 +286,15 @@ mod tests {
         }
         assert_eq!(grade(&format!("200 {}", list(200..240, " ").replace("217 ", ""))), Grade::Jumbled);
         assert_eq!(grade(&format!("Starting at 200: {}", list(200..240, " "))), Grade::Whole);
+    }
+
+    #[test]
+    fn a_long_list_is_held_to_the_same_rules() {
+        let long = |numbers: Vec<u32>| Count::of_length(Count::LONG, 100).grade(&list(numbers, " "));
+        assert_eq!(long((200..700).collect()), Grade::Whole);
+        assert_eq!(long((200..650).collect()), Grade::Short { got: 450, of: 500 });
+        assert_eq!(long((200..400).chain(405..700).collect()), Grade::Gapped { got: 495, of: 500 });
+        assert_eq!(long((200..400).chain(395..700).collect()), Grade::Jumbled);
     }
 
     #[test]

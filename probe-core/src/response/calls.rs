@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use regex::Regex;
 use serde::de::IgnoredAny;
 
+use crate::model::{self, CallFault};
+
 /// What one event says of one tool call.
 #[derive(Clone, Copy, Default)]
 pub struct CallDelta<'a> {
@@ -77,6 +79,11 @@ impl Calls {
             let both = format!("{name} {arguments}{input}");
             [name, &both[name.len() + 1..], &both].iter().any(|text| pattern.is_match(text))
         })
+    }
+
+    /// The first way in which any call is not the one that was asked for.
+    pub fn fault(&self, asked: model::Call) -> Option<CallFault> {
+        self.by_index.values().find_map(|call| asked.fault(&call.name, &call.arguments))
     }
 
     /// Whether some call's arguments stop in the middle of their JSON.

@@ -55,5 +55,5 @@ pub(super) fn replay(recording: &Recording, exchange: &Exchange) -> Reading {
             break;
         }
     }
-    content.finish(&request.count.map_or(Expectation::Anything, Expectation::Count))
+    content.finish(&Expectation::of(request))
 }

@@ -41,6 +41,7 @@ pub struct Decoder<'a> {
 struct Plain<'a> {
     content: Content<'a>,
     recorder: Option<Recorder>,
+    transcript: Option<Vec<u8>>,
     mark: Mark,
     bytes: u64,
     /// The frames that the latest bytes completed.
@@ -55,8 +56,15 @@ impl<'a> Decoder<'a> {
     /// For the body that follows `head`. The scrubber cleans every string that ends up in the reading.
     pub fn new(api: Api, head: &Head, scrubber: &'a Scrubber) -> Self {
         let content = Content::new(api, head.is_success(), scrubber);
-        let plain =
-            Plain { content, recorder: None, mark: head.mark, bytes: 0, news: Vec::new(), stop: None };
+        let plain = Plain {
+            content,
+            recorder: None,
+            transcript: None,
+            mark: head.mark,
+            bytes: 0,
+            news: Vec::new(),
+            stop: None,
+        };
         let plain = Rc::new(RefCell::new(Some(plain)));
         let decompressor = decompressor(head.header("content-encoding").unwrap_or(""), Sink(plain.clone()));
         Self { decompressor: decompressor.map_err(garbled), plain, received: 0 }
@@ -66,6 +74,17 @@ impl<'a> Decoder<'a> {
     pub fn recording(self) -> Self {
         self.with_plain(|plain| plain.recorder = Some(Recorder::default()));
         self
+    }
+
+    /// Also keeps all the decompressed bytes, for a reply that will be sent back.
+    pub fn transcribing(self) -> Self {
+        self.with_plain(|plain| plain.transcript = Some(Vec::new()));
+        self
+    }
+
+    /// Those bytes. They are raw, and must go nowhere but back to the relay.
+    pub fn take_transcript(&self) -> Vec<u8> {
+        self.with_plain(|plain| plain.transcript.take()).unwrap_or_default()
     }
 
     /// Takes bytes that became readable at `mark`, and calls `on_frame` for each frame that they complete.
@@ -109,6 +128,12 @@ impl Plain<'_> {
         self.bytes += bytes.len() as u64;
         if self.bytes > limits::BODY_BYTES {
             return Err(Ending::PastLimit(Limit::Decompressed));
+        }
+        if let Some(transcript) = &mut self.transcript {
+            if transcript.len() + bytes.len() > limits::TRANSCRIPT_BYTES {
+                return Err(Ending::PastLimit(Limit::Transcript));
+            }
+            transcript.extend(bytes);
         }
         self.recorder.iter_mut().for_each(|recorder| recorder.add(bytes, self.mark));
         self.news.extend(self.content.feed(bytes, self.mark)?.iter().map(|frame| frame.kind));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::content::replay;
-use crate::model::{Body, Connection, Exchange, Reading, Span, Time};
+use crate::model::{Body, Connection, Exchange, Reading, Role, Span, Time};
 
 /// An exchange, the connection that carried it, and what its body holds.
 pub struct Evidence<'a> {
@@ -15,6 +15,7 @@ pub struct Evidence<'a> {
     pub reading: Cow<'a, Reading>,
     /// An earlier exchange had used the connection, so its handshakes are no part of this one.
     pub is_reused: bool,
+    index: usize,
 }
 
 impl<'a> Evidence<'a> {
@@ -25,12 +26,26 @@ impl<'a> Evidence<'a> {
             Body::Whole(recording) => Cow::Owned(replay(recording, exchange)),
             Body::Read { reading, .. } => Cow::Borrowed(&**reading),
         };
-        Self { connection, exchange, reading, is_reused: index > 0 }
+        Self { connection, exchange, reading, is_reused: index > 0, index }
     }
 
     /// Of the last exchange, which is the one that a probe's record tells of.
     pub fn of_last(connection: &'a Connection) -> Self {
         Self::new(connection, connection.exchanges.len() - 1)
+    }
+
+    /// Of the exchange before this one in the same try, on this connection or the previous.
+    pub fn earlier(&self) -> Option<Self> {
+        match self.index.checked_sub(1) {
+            Some(index) => Some(Self::new(self.connection, index)),
+            None => self.connection.previous.as_deref().map(Self::of_last),
+        }
+    }
+
+    /// The time for which the connection was left idle on purpose just before this request.
+    pub fn idle_before(&self) -> Option<Span> {
+        let follows_warm_up = self.index == 1 && self.connection.exchanges[0].request.role == Role::WarmUp;
+        self.connection.idle.filter(|_| follows_warm_up).map(|idle| idle.span)
     }
 
     /// What ends a stream in this API, such as `[DONE]`, if anything does.

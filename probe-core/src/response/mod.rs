@@ -4,6 +4,7 @@
 
 mod answer;
 mod calls;
+mod codes;
 mod content;
 mod decoder;
 mod decompress;
@@ -19,6 +20,7 @@ mod relay_error;
 mod sdk;
 mod sse;
 mod thinking;
+mod tool;
 
 pub use self::answer::Expectation;
 pub use self::calls::CallDelta;
@@ -28,3 +30,4 @@ pub use self::evidence::Evidence;
 pub use self::output::Output;
 pub use self::recorder::Recorder;
 pub use self::sdk::Sdk;
+pub use self::tool::{TOOL_NAME, add_second_turn};

@@ -323,11 +323,15 @@ impl State<'_> {
             _ if self.output.is_incomplete() => Grade::Incomplete,
             Expectation::Count(count) if count.offers_tools && !calls.is_empty() => Grade::Unchecked,
             Expectation::Count(_) if self.output.refused || (!has_text && !calls.is_empty()) => Grade::Wrong,
+            Expectation::Call(call) if !calls.is_empty() => {
+                calls.fault(*call).map_or(Grade::Whole, Grade::BadCall)
+            }
             Expectation::Pattern(pattern) if calls.match_any(pattern) => Grade::Whole,
             _ => expectation.grade(text),
         };
         let counting = matches!(expectation, Expectation::Count(_));
-        let wanted = matches!(expectation, Expectation::Pattern(_)) && grade.is_whole();
+        let wanted =
+            matches!(expectation, Expectation::Pattern(_) | Expectation::Call(_)) && grade.is_whole();
         let in_answer = if wanted { None } else { relay_error::in_answer(text, counting) };
         let is_blank = !has_text && calls.is_empty();
         let think_bytes = (self.output.text.all.len() - text.len()) as u64;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::goals::FIRST_TOKEN_TARGET_MS;
 use super::sample::{Counting, Sample, Trouble};
-use crate::model::{Blame, Cause, CountedBy, Outcome, Price, Record, SdkUse, Traffic};
+use crate::model::{Blame, Cause, CountedBy, Outcome, Price, Record, SdkUse, Traffic, Workload};
 
 /// The fields of a record that scores and reports rest on, flat and with no judgement in them. A history keeps them as
 /// typed columns, so that a report need not unpack a million records. Each is as in the record unless it says otherwise.
@@ -22,6 +22,10 @@ pub struct Facts<'a> {
     pub model: Option<Cow<'a, str>>,
     /// Another target's name.
     pub baseline: Option<Cow<'a, str>>,
+    /// The URL's host and port.
+    pub relay: Option<Cow<'a, str>>,
+    /// What it asked.
+    pub workload: Option<Workload>,
     /// Why it was sent.
     pub traffic: Traffic,
     /// For a million tokens.
@@ -84,7 +88,7 @@ pub struct Facts<'a> {
     pub replied_model: Option<Cow<'a, str>>,
     /// Most content left the sender in batches.
     pub buffered: Option<bool>,
-    /// How many.
+    /// How many, in both turns of a tool call.
     pub stalls: u64,
     /// How many of those were the network's.
     pub network_stalls: u64,
@@ -107,6 +111,7 @@ impl<'a> Facts<'a> {
         let (first_outcome, first_blame) = record.first_try();
         let text = |text: &'a Option<String>| text.as_deref().map(Cow::from);
         let count = |count: Option<u64>| count.unwrap_or(0);
+        let stalls = last.stalls.iter().chain(last.tool_call.iter().flat_map(|call| &call.stalls));
         Self {
             id: Cow::from(&record.id),
             started_ms: record.started_at.as_millisecond(),
@@ -114,6 +119,8 @@ impl<'a> Facts<'a> {
             region: text(&record.region),
             model: text(&record.model),
             baseline: text(&record.baseline),
+            relay: text(&record.relay),
+            workload: record.workload,
             traffic: record.traffic,
             input_price: record.price.map(|price| price.input),
             output_price: record.price.map(|price| price.output),
@@ -145,8 +152,8 @@ impl<'a> Facts<'a> {
             reasoning_bytes: last.answer.reasoning_bytes,
             replied_model: text(&last.answer.model),
             buffered: last.buffered,
-            stalls: last.stalls.len() as u64,
-            network_stalls: last.stalls.iter().filter(|stall| stall.cause == Cause::Network).count() as u64,
+            stalls: stalls.clone().count() as u64,
+            network_stalls: stalls.filter(|stall| stall.cause == Cause::Network).count() as u64,
             retransmits: count(last.tcp.syn_retransmits).saturating_add(count(last.tcp.retransmits)),
             parse_success: last.parse_success,
             // A record that does not say how is from when only plain iteration was predicted.

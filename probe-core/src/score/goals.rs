@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::sample::Sample;
 use super::statistics::{Rate, Slice};
 use crate::model::{counted, human_ms};
+use crate::stats::wilson;
 
 /// The time to the first token that a relay is held against, unless the user sets another.
 pub const FIRST_TOKEN_TARGET_MS: f64 = 1500.0;
@@ -70,6 +71,18 @@ impl Figures {
 }
 
 impl Goals {
+    /// The fewest probes that can pass, if none of them fails. `None` for a success rate of 100%, which no number shows.
+    pub fn probes_needed(self) -> Option<u64> {
+        let least = self.min_success.unwrap_or(0.0);
+        let proves = |probes: u64| wilson(probes, probes).is_some_and(|(lower, _)| lower >= least);
+        let (mut too_few, mut enough) = (FEWEST_FOR_P95 - 1, u64::from(u32::MAX));
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            *(if proves(middle) { &mut enough } else { &mut too_few }) = middle;
+        }
+        proves(enough).then_some(enough)
+    }
+
     /// The verdict, and the reasons for any but `pass`.
     pub(super) fn judge(self, figures: &Figures) -> (Judgement, Vec<String>) {
         let overall = &figures.overall;
@@ -118,8 +131,11 @@ impl Goals {
     fn low_success(self, overall: &Slice, is_enough: bool) -> Option<String> {
         let success = if is_enough { overall.wilson_lower } else { overall.wilson_upper }?;
         let least = self.min_success.filter(|least| success < *least)?;
+        let needed = self.probes_needed().filter(|needed| *needed > overall.probes);
+        let needed =
+            needed.map_or(String::new(), |needed| format!("; that takes {needed} probes, if none fails"));
         Some(format!(
-            "success is only shown to be {}, under {}",
+            "success is only shown to be {}, under {}{needed}",
             percent(overall.wilson_lower?),
             percent(least)
         ))

@@ -12,6 +12,7 @@ mod rolling;
 mod sample;
 mod scorecard;
 mod statistics;
+mod stream_cap;
 mod waits;
 
 pub use self::facts::Facts;
@@ -21,4 +22,5 @@ pub use self::rolling::Rolling;
 pub use self::sample::{Counting, Sample, Trouble};
 pub use self::scorecard::{Failures, Score};
 pub use self::statistics::{Latency, Rate, Slice};
+pub use self::stream_cap::StreamCap;
 pub use self::waits::{Part, Party, Waits};

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::goals::{Goals, Judgement};
 use super::sample::{Counting, Sample};
 use super::statistics::{Rate, Slice};
+use super::stream_cap::StreamCap;
 use super::{doubt, goals};
 use crate::model::{Blame, Outcome, round_ms};
 use crate::stats::{median, wilson};
@@ -52,6 +53,8 @@ pub struct Score {
     pub retry_to_success: Rate,
     /// Of streams that began, those that ended as `interrupted`, `silent_drop`, `stalled` or `truncated`.
     pub interruptions: Rate,
+    /// Set if those were cut at one and the same time.
+    pub stream_cap: Option<StreamCap>,
     /// Of streams that began, those with a stall.
     pub stalls: Rate,
     /// Of completed answers, those on which plain iteration with the official SDK raises.
@@ -122,6 +125,7 @@ impl Score {
             parse_success: rate(|sample| sample.parsed),
             retry_to_success: rate(|sample| sample.recovered),
             interruptions,
+            stream_cap: StreamCap::of(&scored),
             stalls,
             sdk_errors,
             buffered: rate(|sample| sample.buffered),

@@ -140,14 +140,12 @@ impl Asked {
     }
 
     fn unanswered(&self, how: Ending, ms: f64) -> Connection {
-        let count = self.expectation.count();
-        let request = Request {
+        let request = self.expectation.noted_in(Request {
             api: self.api,
             token_cap: Some(self.cap),
-            count,
             written: Some(Time(0)),
             ..Request::default()
-        };
+        });
         let exchange = Exchange { request, end: End { how, mark: mark(ms) }, ..Exchange::default() };
         Connection { keepalive: true, exchanges: vec![exchange], ..Connection::default() }
     }

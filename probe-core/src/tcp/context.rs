@@ -13,6 +13,8 @@ pub struct Context {
     pub rtt_ms: f64,
     /// We probe the peer after each second of silence.
     pub keepalive: bool,
+    /// Before this, in the flow's milliseconds, the connection may have sat idle with none.
+    pub keepalive_from: f64,
     /// They are known to get through, since one was answered.
     pub keepalives_pass: bool,
     /// Our own first sequence number, if the segments have their ACK numbers.

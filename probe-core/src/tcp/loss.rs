@@ -158,8 +158,9 @@ impl Sender<'_> {
         };
         let relabelled =
             matches!((before.ip, packet.ip), (IpTag::FlowLabel(old), IpTag::FlowLabel(new)) if old != new);
-        let probe_due =
-            before.arrived + 2.0 * (KEEPALIVE_MS + KEEPALIVE_SLACK_MS) + 2.0 * self.context.rtt_ms;
+        let probe_due = before.arrived.max(self.context.keepalive_from)
+            + 2.0 * (KEEPALIVE_MS + KEEPALIVE_SLACK_MS)
+            + 2.0 * self.context.rtt_ms;
         relabelled || (self.context.keepalives_pass && packet.sent > probe_due)
     }
 

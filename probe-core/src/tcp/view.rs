@@ -47,6 +47,9 @@ impl KernelView {
                 first_seq,
                 rtt_ms: connection.path.min_rtt_ms.unwrap_or(0.0),
                 keepalive: connection.keepalive,
+                keepalive_from: connection
+                    .idle
+                    .map_or(0.0, |idle| idle.span.end.ms_since(connection.started)),
                 keepalives_pass: connection.path.passes_keepalives == Some(true),
                 own_first_seq: log.own_first_seq,
                 own_retransmits: view.retransmits().1.try_into().unwrap_or(u32::MAX),

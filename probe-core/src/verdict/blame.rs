@@ -1,6 +1,7 @@
 //! Whose fault a verdict is.
 
 use super::cap::Shortfall;
+use super::circumstances::{Circumstance, shrunken_prompt};
 use super::ending::{Silence, Verdict};
 use crate::model::{Blame, Cut, Document, FailureKind, Grade, Head, Place, RelayError};
 use crate::response::Evidence;
@@ -11,6 +12,8 @@ impl Verdict<'_> {
         Some(match self {
             Self::Completed { .. } => return None,
             _ if self.own_trouble(evidence).is_some() => Blame::ProbeHost,
+            _ if let Some(circumstance) = Circumstance::of(self, evidence) => circumstance.blame(self),
+            Self::WrongAnswer if shrunken_prompt(evidence).is_some() => Blame::Middleware,
             Self::NoConnection(failure) => of_failure(failure.kind, evidence),
             Self::HttpError(head) => of_status(head, evidence),
             Self::ErrorInStream(error) => {
@@ -107,7 +110,7 @@ fn of_status(head: &Head, evidence: &Evidence) -> Blame {
         402 if says(RelayError::faults_their_account) => Blame::AccountPool,
         402 => Blame::Config,
         407 if evidence.connection.proxied => Blame::Config,
-        408 | 409 | 500.. => Blame::Gateway,
+        408 | 409 | 413 | 500.. => Blame::Gateway,
         _ => ours_unless_proven(evidence),
     }
 }

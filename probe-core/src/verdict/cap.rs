@@ -48,7 +48,7 @@ pub(super) fn whose_limit(evidence: &Evidence) -> Shortfall {
         fills(evidence, reading.reasoning_bytes + reading.think_bytes + asked_for_bytes(evidence));
     // Reasoning that we never see can fill a cap too. It is plausible of a small cap, or of the user's own prompt.
     let may_be_unseen = match reading.usage.reasoning {
-        Some(_) => cap < ROOMY_CAP || !is_count(reading.grade),
+        Some(_) => cap < ROOMY_CAP || !has_known_answer(reading.grade),
         None => cap < ROOMY_CAP && reading.content().next().is_none(),
     };
     match usage_fills(evidence) {
@@ -68,7 +68,7 @@ pub(super) fn may_be_a_lead_in(evidence: &Evidence) -> bool {
 fn asked_for_bytes(evidence: &Evidence) -> u64 {
     let numbers = match evidence.reading.grade {
         Grade::Short { got, .. } | Grade::Gapped { got, .. } => u64::from(got),
-        grade if is_count(grade) => 0,
+        grade if has_known_answer(grade) => 0,
         _ => return visible_bytes(evidence),
     };
     visible_bytes(evidence).min(LEAD_IN_TOKENS + numbers * TOKENS_PER_NUMBER)
@@ -78,10 +78,16 @@ fn visible_bytes(evidence: &Evidence) -> u64 {
     evidence.reading.answer_bytes.saturating_sub(evidence.reading.think_bytes)
 }
 
-fn is_count(grade: Grade) -> bool {
+fn has_known_answer(grade: Grade) -> bool {
     matches!(
         grade,
-        Grade::Short { .. } | Grade::Gapped { .. } | Grade::Slipped | Grade::Jumbled | Grade::Wrong
+        Grade::Short { .. }
+            | Grade::Gapped { .. }
+            | Grade::Slipped
+            | Grade::Jumbled
+            | Grade::Wrong
+            | Grade::LostCodes { .. }
+            | Grade::BadCall(_)
     )
 }
 

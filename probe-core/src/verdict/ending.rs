@@ -179,14 +179,22 @@ impl<'a> Verdict<'a> {
                 Self::Completed { by_our_cap: false }
             }
             _ if cap::cut_a_good_answer(evidence) => Self::Completed { by_our_cap: true },
-            (Grade::Unchecked | Grade::Slipped | Grade::Mismatch | Grade::Wrong, _, None) => {
-                Self::Truncated(Shortfall::NoFinishReason)
-            }
+            (
+                Grade::Unchecked
+                | Grade::Slipped
+                | Grade::Mismatch
+                | Grade::Wrong
+                | Grade::LostCodes { .. }
+                | Grade::BadCall(_),
+                _,
+                None,
+            ) => Self::Truncated(Shortfall::NoFinishReason),
             (Grade::Wrong, Shortfall::OurCap, _) if cap::may_be_a_lead_in(evidence) => {
                 Self::Truncated(shortfall)
             }
             (_, Shortfall::Withheld, _) => Self::Truncated(shortfall),
-            (Grade::Wrong | Grade::Jumbled, ..) | (Grade::Mismatch, Shortfall::Missing, _) => {
+            (Grade::Wrong | Grade::Jumbled, ..)
+            | (Grade::Mismatch | Grade::LostCodes { .. } | Grade::BadCall(_), Shortfall::Missing, _) => {
                 Self::WrongAnswer
             }
             _ => Self::Truncated(shortfall),

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::circumstances;
 use super::ending::{Silence, Verdict};
 use super::own_trouble::discount_own_gaps;
 use super::tokens::count_tokens;
 use crate::model::{
     Answer, Api, Cause, Clock, Close, Cut, Ending, FailureKind, Finding, FirstTokenSource, FirstTokenSplit,
-    FrameKind, FrameTimes, Handshake, Head, Http, Mark, Outage, Outcome, REQUEST_ID_HEADERS, STALL_MS,
-    SdkUse, Span, Stall, Tcp, TcpEnd, TcpEvent, Time, Timing, Tls, human_ms, round_ms,
+    FrameKind, FrameTimes, Handshake, Head, Http, Mark, Outage, Outcome, REQUEST_ID_HEADERS, Role, STALL_MS,
+    SdkUse, Span, Stall, Tcp, TcpEnd, TcpEvent, Time, Timing, Tls, ToolCall, human_ms, round_ms,
 };
 use crate::response::Evidence;
 use crate::tcp::{Delivery, Flow, KernelView};
@@ -132,12 +133,15 @@ impl<'a> Judge<'a> {
                 .chain(last_silence.iter().map(|(stall, _)| *stall))
                 .collect(),
             tcp: self.tcp(),
+            connection: circumstances::reuse(evidence),
+            tool_call: self.tool_call(),
             parse_success: is_ok.then_some(!unreadable && sdk_raises != Some(true)),
             sdk_raises,
             sdk_raises_in,
             frames: Some(self.frames()),
         };
         finding.explanation = self.verdict.sentence(evidence, &finding);
+        finding.quirks.extend(circumstances::first_turn_quirks(evidence));
         if evidence.connection.kernel.is_some() && self.kernel.is_none() {
             finding.quirks.push("kernel events are missing, so only userspace times are given".into());
         }
@@ -151,6 +155,16 @@ impl<'a> Judge<'a> {
             finding.quirks.push(format!("the agent {what}, so the stream's pace is not judged"));
         }
         finding
+    }
+
+    fn tool_call(&self) -> Option<ToolCall> {
+        let is_second_turn = matches!(self.evidence.exchange.request.role, Role::ToolResult { .. });
+        let first = self
+            .evidence
+            .earlier()
+            .filter(|first| is_second_turn && first.exchange.request.role == Role::Probe)?;
+        let Finding { timing_ms, tokens, stalls, .. } = judge(&first);
+        Some(ToolCall { timing_ms, tokens, stalls })
     }
 
     /// When something arrived, by the best clock there is.
@@ -348,6 +362,8 @@ impl<'a> Judge<'a> {
                 .outage
                 .filter(is_shown)
                 .map(|outage| round_ms(outage.flagged.ms_since(outage.last_packet))),
+            mtu_black_hole: evidence.connection.checks.working_mss.is_some(),
+            working_mss: evidence.connection.checks.working_mss,
             lost_events: evidence.connection.kernel.as_ref().map(|log| log.lost),
         }
     }

@@ -4,6 +4,7 @@
 
 mod blame;
 mod cap;
+mod circumstances;
 mod ending;
 mod judge;
 mod own_trouble;

@@ -2,10 +2,11 @@
 
 use super::blame::{OwnTrouble, is_challenge};
 use super::cap::Shortfall;
+use super::circumstances::{self, Circumstance};
 use super::ending::{Silence, Verdict};
 use crate::model::{
     Cause, Cut, Document, Failure, FailureKind, Finding, FirstTokenSource, FrameKind, Grade, Head, Oddity,
-    STALL_MS, Stall, counted, human_ms,
+    Role, STALL_MS, Stall, counted, human_bytes, human_ms,
 };
 use crate::response::Evidence;
 
@@ -29,7 +30,11 @@ impl Verdict<'_> {
                 format!(" The agent itself did not run for {} of that.", human_ms(ms))
             }
         };
-        self.what_happened(evidence, finding) + &ours
+        let circumstance = Circumstance::of(self, evidence).filter(|_| ours.is_empty());
+        let what = circumstance.and_then(|circumstance| circumstance.sentence(evidence));
+        let what = what.unwrap_or_else(|| self.what_happened(evidence, finding));
+        [circumstances::lead_in(evidence, finding), &what, &ours, &circumstances::remarks(evidence, finding)]
+            .concat()
     }
 
     fn what_happened(&self, evidence: &Evidence, finding: &Finding) -> String {
@@ -54,6 +59,13 @@ impl Verdict<'_> {
             }
             Self::Truncated(shortfall) => {
                 format!("The stream ended with {} {so_far}{}.", ending(evidence), because(*shortfall, evidence))
+            }
+            Self::WrongAnswer if let Grade::LostCodes { missing } = evidence.reading.grade => {
+                circumstances::lost_codes(missing, evidence)
+            }
+            Self::WrongAnswer if let Grade::BadCall(fault) = evidence.reading.grade => circumstances::bad_call(fault, evidence),
+            Self::WrongAnswer if evidence.reading.tail.is_empty() && matches!(evidence.exchange.request.role, Role::ToolResult { .. }) => {
+                "The answer is another tool call, and not the count that the result asked for.".into()
             }
             Self::WrongAnswer if evidence.reading.grade == Grade::Mismatch => {
                 format!(
@@ -205,6 +217,12 @@ fn http_error(head: &Head, evidence: &Evidence) -> String {
     let what = match (status, head.header("location")) {
         _ if head.header("cf-mitigated").is_some() => ", a Cloudflare challenge page".into(),
         _ if is_challenge(head, evidence) => ", a firewall's block or challenge page".into(),
+        (413, _) if evidence.exchange.request.body_bytes > 0 => {
+            format!(
+                ", so a body of {} is over its limit on size",
+                human_bytes(evidence.exchange.request.body_bytes)
+            )
+        }
         (524, _) => ", Cloudflare's timeout: the server behind the gateway did not answer in time".into(),
         (300..400, Some(location)) => {
             format!(", a redirect to “{location}”, which is never followed with a key")

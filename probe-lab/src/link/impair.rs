@@ -23,6 +23,8 @@ pub struct Conditions {
     pub bottleneck: Option<Bottleneck>,
     /// The client's keepalive probes are lost, as to some firewalls.
     pub drops_keepalives: bool,
+    /// Everything is lost, both ways, on a connection that has once been silent for this long, as at a NAT.
+    pub forgets_after: Option<Duration>,
     /// A long write crosses as one merged segment, as it does through a virtio NIC. It cannot change later.
     pub merges: bool,
     /// Keeps a [`Journal`].
@@ -46,6 +48,7 @@ impl Default for Conditions {
             ack_loss: 0.0,
             bottleneck: None,
             drops_keepalives: false,
+            forgets_after: None,
             merges: false,
             journals: false,
             blocked_ports: None,
@@ -97,6 +100,8 @@ pub struct Impairer {
     dark_until: [Instant; 2],
     /// The end of what the client has sent. A keepalive starts one byte before it.
     client_seq: u32,
+    /// When the NAT last passed a packet, by the client's port.
+    last_passed: HashMap<u16, Instant>,
     last_due: Instant,
     first_tsval: Option<u32>,
     /// Each rewritten timestamp's real value, for the client's echoes of it.
@@ -117,6 +122,7 @@ impl Impairer {
             at_request: None,
             dark_until: [Instant::now(); 2],
             client_seq: 0,
+            last_passed: HashMap::new(),
             last_due: Instant::now(),
             first_tsval: None,
             real_tsvals: HashMap::new(),
@@ -142,6 +148,7 @@ impl Impairer {
     pub fn admit(&mut self, bytes: &mut [u8], direction: Direction, now: Instant) -> Option<Instant> {
         let mut packet = TcpPacket::parse(bytes)?;
         let due = match direction {
+            _ if self.is_forgotten(&packet, direction, now) => None,
             Direction::Outbound => self.outbound(&mut packet, now),
             Direction::Inbound => self.inbound(&mut packet, now),
         };
@@ -155,6 +162,14 @@ impl Impairer {
             );
         }
         due
+    }
+
+    fn is_forgotten(&mut self, packet: &TcpPacket, direction: Direction, now: Instant) -> bool {
+        let Some(limit) = self.conditions.forgets_after else { return false };
+        let last = self.last_passed.entry(packet.port(direction == Direction::Inbound)).or_insert(now);
+        let is_forgotten = now - *last > limit;
+        *last = if is_forgotten { *last } else { now };
+        is_forgotten
     }
 
     fn is_dark(&self, packet: &TcpPacket, direction: Direction, now: Instant) -> bool {

@@ -1,4 +1,4 @@
-//! HTTP/2, one request to a connection.
+//! HTTP/2, one request at a time.
 
 use std::future::poll_fn;
 
@@ -16,15 +16,18 @@ pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
 ) -> Result<()> {
     let mut h2 = h2::server::handshake(stream).await?;
-    let (request, respond) = h2.accept().await.context("the client left")??;
-    let (end, mut body) = tokio::select! {
-        biased;
-        played = answer(connection, request, respond) => played?,
-        closed = poll_fn(|cx| h2.poll_closed(cx)) => return Ok(closed?),
+    let (end, mut body) = loop {
+        let (request, respond) = h2.accept().await.context("the client left")??;
+        let (end, mut body) = tokio::select! {
+            biased;
+            played = answer(connection, request, respond) => played?,
+            closed = poll_fn(|cx| h2.poll_closed(cx)) => return Ok(closed?),
+        };
+        match end {
+            End::Tidy => body.send_data(Bytes::new(), true)?,
+            end => break (end, body),
+        }
     };
-    if end == End::Tidy {
-        body.send_data(Bytes::new(), true)?;
-    }
     // What is queued must be written before anything cuts it off.
     let _ = tokio::time::timeout(ms(5), poll_fn(|cx| h2.poll_closed(cx))).await;
     match end {

@@ -53,7 +53,7 @@ pub struct Request {
 
 impl Request {
     pub fn prompt(&self) -> &str {
-        let places = ["/messages/0/content", "/input", "/contents/0/parts/0/text"];
+        let places = ["/messages/0/content", "/input", "/input/0/content", "/contents/0/parts/0/text"];
         places.iter().find_map(|place| self.body.pointer(place)?.as_str()).unwrap_or("")
     }
 

@@ -132,6 +132,7 @@ impl RelayMetrics {
         let labels = [
             ("model", &plan.target.prompt.model[..]),
             ("api", api),
+            ("workload", plan.target.prompt.workload.into()),
             ("region", region.unwrap_or("")),
             ("baseline", baseline),
         ];

@@ -18,11 +18,18 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
         @if report.targets.is_empty() { p { (figures::NO_RECORDS) } }
         @else { p.soft { (figures::period(report, zone)) @if served { " · " a href="probes" { "Recent bad probes" } } } }
         @for warning in &report.warnings { p.warning { (warning) } }
-        @for (model, standings) in report.by_model() {
+        @for ((model, workload), standings) in report.rankings() {
             section {
-                h2 { (model.unwrap_or("Ranking")) }
+                h2 { (figures::subject(model, workload, "Ranking")) }
                 @if let Some(call) = headline(&standings) { p.call { (call) } }
                 (ranking(&standings))
+            }
+        }
+        @if let Some((headings, rows)) = figures::side_by_side(report) {
+            section {
+                h2 { "Workloads" }
+                p.soft { (figures::WORKLOADS_NOTE) }
+                (table(&headings, rows.into_iter().map(cells)))
             }
         }
         @if !regions.is_empty() {
@@ -110,7 +117,7 @@ fn target(standing: &Standing, zone: &TimeZone) -> Markup {
     };
     html! {
         section {
-            h2 { (standing.target) " " span.soft { (standing.model.as_deref().unwrap_or("")) } " " (verdict(standing)) }
+            h2 { (standing.target) " " span.soft { (figures::subject(standing.model.as_deref(), standing.workload, "")) } " " (verdict(standing)) }
             @for reason in &standing.score.reasons { p { "Because " (reason) "." } }
             (table(&figures::SLICE_HEADINGS, figures::slices(standing).into_iter().map(cells)))
             @let waits = figures::waits(standing);

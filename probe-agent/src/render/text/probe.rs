@@ -1,6 +1,8 @@
 //! One probe, in full or on one line.
 
-use probe_core::model::{Cause, Clock, Finding, FirstTokenSource, FrameTimes, Record, counted, human_ms};
+use probe_core::model::{
+    Cause, Clock, Finding, FirstTokenSource, FrameTimes, Record, Stall, ToolCall, Workload, counted, human_ms,
+};
 use probe_core::text::printable;
 
 use super::layout::field;
@@ -9,19 +11,23 @@ use super::{sparkline, table};
 use crate::render::figures::{self, Bar, time};
 use crate::settings::Target;
 
-pub fn heading(target: &Target) -> String {
-    format!(
-        "{}  {}\n\n",
-        BOLD.on(target.shown_url()),
-        DIM.on(format!("{} · {}", printable(&target.prompt.model), target.prompt.api))
-    )
+pub fn heading(target: &Target, probes: u32) -> String {
+    let prompt = &target.prompt;
+    let workload = match prompt.workload {
+        Workload::Count => String::new(),
+        workload => {
+            format!(" · {workload}, about {} tokens", target.cost_model().guess() * u64::from(probes))
+        }
+    };
+    let what = format!("{} · {}{workload}", printable(&prompt.model), prompt.api);
+    format!("{}  {}\n\n", BOLD.on(target.shown_url()), DIM.on(what))
 }
 
 pub fn detail(record: &Record, target_ms: f64) -> String {
     let finding = &record.last;
     let blocks = [
         earlier_tries(record),
-        waterfall(finding),
+        finding.tool_call.as_ref().map_or(String::new(), tool_call) + &waterfall(finding),
         flow(finding) + &connection(finding),
         verdict(record) + &first_token(finding, target_ms),
     ];
@@ -112,6 +118,13 @@ pub fn outcome_and_blame(finding: &Finding) -> String {
         + &finding.blame.map_or(String::new(), |blame| format!(", blame {}", BOLD.on(blame)))
 }
 
+fn tool_call(call: &ToolCall) -> String {
+    let stall = Stall::longest(&call.stalls)
+        .map_or(String::new(), |stall| format!(", with a stall of {}", human_ms(stall.duration_ms)));
+    let (first, total) = (time(call.timing_ms.first_token), time(call.timing_ms.total));
+    field("tool call", &format!("began after {first} and was whole after {total}{stall}. The second turn:"))
+}
+
 /// Tries that failed the same way as the last are only counted.
 fn earlier_tries(record: &Record) -> String {
     let earlier = &record.attempts[..record.attempts.len().saturating_sub(1)];
@@ -172,6 +185,7 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
         tcp.peer.as_deref().map(printable),
         tcp.via_proxy.then(|| "a proxy, where kernel timing ends".into()),
         (tcp.local_peer && !tcp.via_proxy).then(|| "on this host, where our view ends".into()),
+        finding.connection.idle_ms.map(|ms| format!("reused after {}", human_ms(ms))),
         tcp.rtt_ms.map(|ms| format!("RTT {}", human_ms(ms))),
         tcp.inbound_losses.map(|n| {
             if n == 0 { "no loss seen".into() } else { format!("at least {} lost", counted(n, "segment")) }
@@ -183,6 +197,7 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let tls = finding.tls.as_ref();
     let session = [
         finding.http.version.clone(),
+        finding.http.headers.get("content-encoding").cloned(),
         tls.map(|tls| format!("{} {}", tls.version, tls.cipher)),
         tls.and_then(|tls| tls.certificate_expires)
             .map(|at| format!("certificate until {}", at.strftime("%F"))),
@@ -193,7 +208,8 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let rows = rows.map(|(label, parts)| {
         (label, printable(&parts.iter().flatten().cloned().collect::<Vec<_>>().join(" · ")))
     });
-    rows.into_iter().filter(|(_, text)| !text.is_empty() && finding.timing_ms.connect.is_some()).collect()
+    let came_up = finding.timing_ms.connect.is_some() || finding.connection.reused;
+    rows.into_iter().filter(|(_, text)| !text.is_empty() && came_up).collect()
 }
 
 fn first_token(finding: &Finding, target_ms: f64) -> String {

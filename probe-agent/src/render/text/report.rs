@@ -25,6 +25,10 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
     );
     text += &format!("\n{}", rankings(report));
 
+    if let Some((headings, rows)) = figures::side_by_side(report) {
+        let (title, note) = (BOLD.on("Workloads"), DIM.on(figures::WORKLOADS_NOTE));
+        text += &format!("\n{title}  {note}\n{}", plain_table(&headings, &rows));
+    }
     let regions = report.regions();
     if !regions.is_empty() {
         let names: Vec<String> = regions.iter().map(|name| format!(">{}", printable(name))).collect();
@@ -63,11 +67,11 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
 }
 
 pub fn rankings(report: &Report) -> String {
-    let tables = report.by_model().into_iter().map(|(model, standings)| {
+    let tables = report.rankings().into_iter().map(|((model, workload), standings)| {
         let call = headline(&standings).map(|call| paragraph("  ", &printable(&call)));
         format!(
             "{}\n{}{}",
-            BOLD.on(printable(model.unwrap_or("Ranking"))),
+            BOLD.on(printable(&figures::subject(model, workload, "Ranking"))),
             ranking(&standings),
             call.unwrap_or_default()
         )
@@ -126,7 +130,7 @@ fn incident(incident: &Incident, zone: &TimeZone) -> String {
 }
 
 fn target(standing: &Standing) -> String {
-    let model = DIM.on(printable(standing.model.as_deref().unwrap_or("")));
+    let model = DIM.on(printable(&figures::subject(standing.model.as_deref(), standing.workload, "")));
     let mut text = format!(
         "\n{}  {model}  {}\n",
         BOLD.on(printable(&standing.target)),
@@ -137,9 +141,7 @@ fn target(standing: &Standing) -> String {
         (&figures::SLICE_HEADINGS[..], figures::slices(standing)),
         (&figures::WAIT_HEADINGS, figures::waits(standing)),
     ] {
-        let rows: Vec<Vec<String>> =
-            rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-        text.extend((!rows.is_empty()).then(|| table::render(headings, &rows)));
+        text.extend((!rows.is_empty()).then(|| plain_table(headings, &rows)));
     }
     text.extend(figures::slowdowns(standing).map(|sentence| field("slower in", &printable(&sentence))));
     text.extend(figures::details(standing).iter().map(|(label, line)| field(label, &printable(line))));
@@ -162,6 +164,12 @@ fn target(standing: &Standing) -> String {
         }
     }
     text
+}
+
+fn plain_table(headings: &[&str], rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<String>> =
+        rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    table::render(headings, &rows)
 }
 
 const INTERVAL_WIDTH: usize = 21;

@@ -27,14 +27,17 @@ impl Summary {
         self.samples.iter().all(|sample| sample.completed_at_last)
     }
 
-    pub fn render(&mut self, goals: Goals) -> String {
+    pub fn score(&mut self, goals: Goals) -> Score {
         self.samples.sort_by_key(|sample| sample.at_ms);
         count_false_refusals(&mut self.samples);
-        let score = Score::new(&self.samples.iter().collect::<Vec<_>>(), goals);
+        Score::new(&self.samples.iter().collect::<Vec<_>>(), goals)
+    }
+
+    pub fn render(&self, score: &Score) -> String {
         let overall = &score.overall;
         let mut text = String::from("\n");
         if let Some((rate, lower)) = overall.success_rate.zip(overall.wilson_lower) {
-            text += &(self.percentiles(&score) + "\n");
+            text += &(self.percentiles(score) + "\n");
             let (good, all, rate) =
                 (overall.successes, overall.probes, BOLD.on(format!("{:.1}%", 100.0 * rate)));
             text += &field(
@@ -51,6 +54,7 @@ impl Summary {
             let aside = if failures.excluded > 0 { ", excused: left out of the score" } else { "" };
             text += &field("failed", &format!("{} × {outcome} ({blame}{aside})", failures.count));
         }
+        text.extend(score.stream_cap.map(|cap| field("stream cap", &cap.to_string())));
         let recovered =
             self.samples.iter().filter(|sample| !sample.succeeded() && sample.completed_at_last).count();
         if recovered > 0 {
@@ -63,8 +67,10 @@ impl Summary {
             );
         }
         if let Some(ms) = overall.first_token_ms.p95 {
-            text +=
-                &field("first token", &format!("P95 {}", super::probe::against(ms, goals.first_token_ms)));
+            text += &field(
+                "first token",
+                &format!("P95 {}", super::probe::against(ms, score.first_token_target_ms)),
+            );
         }
         text += &field("verdict", &style::judgement(score.verdict));
         text + &score.reasons.iter().map(|reason| field("because", reason)).collect::<String>()

@@ -15,7 +15,9 @@ pub struct Layers(Map<String, Json>);
 impl Layers {
     /// These values, with the table's over them. Headers and body fields are merged one by one.
     pub fn under(mut self, table: &Table) -> Result<Self> {
-        for group in [&["key_env", "key_file", "key_credential", "no_key"][..], &["prompt", "prompt_file"]] {
+        for group in
+            [&["key_env", "key_file", "key_credential", "no_key"][..], &["prompt", "prompt_file", "workload"]]
+        {
             if chooses_one(table, group)? {
                 self.0.retain(|key, _| !group.contains(&key.as_str()));
             }
@@ -78,10 +80,13 @@ fn same_header(a: &str, b: &str) -> bool {
     a.split(':').next().zip(b.split(':').next()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
-/// A table, or JSON in a string, since TOML has no `null` to remove a field with.
+/// A table, or JSON in a string, since TOML has no `null` to remove a field with. Or `@FILE`.
 fn body_fields(value: Value) -> Result<serde_json::Value> {
     match value.text() {
-        Ok(json) => options::json_object(json),
+        Ok(text) => match options::body(text)? {
+            Json::String(path) => Ok(json!(value.beside_config(&path)?.to_string_lossy())),
+            fields => Ok(fields),
+        },
         Err(_) => value.table().and_then(|_| value.json()),
     }
 }

@@ -143,7 +143,11 @@ impl<'a> Value<'a> {
 
     /// Relative to the config file's folder.
     pub fn path(self) -> Result<PathBuf> {
-        let text = self.text()?;
+        self.beside_config(self.text()?)
+    }
+
+    /// A relative path counts from the config file's folder.
+    pub fn beside_config(self, text: &str) -> Result<PathBuf> {
         ensure!(!text.is_empty(), "the path is empty");
         ensure!(!text.starts_with(['~', '$']), "~ and variables are not expanded; write the path out");
         Ok(self.document.path.parent().unwrap_or(Path::new("")).join(text))

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use probe_core::model::Price;
+use probe_core::model::{Price, Workload};
 use probe_core::probing::{Allowance, DEFAULT_DAILY_TOKENS};
 use probe_core::score::FIRST_TOKEN_TARGET_MS;
 
@@ -32,7 +32,7 @@ impl Plan {
             daily_tokens: self.daily_tokens,
             interval: self.interval,
             burst_size: self.burst.map_or(0, |burst| burst.size),
-            cost_model: self.target.prompt.cost_model(),
+            cost_model: self.target.cost_model(),
         }
     }
 }
@@ -100,7 +100,7 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
 
     let burst = shared.burst_size.filter(|size| *size > 0);
     let daily_tokens = shared.daily_tokens.unwrap_or(DEFAULT_DAILY_TOKENS);
-    let at_once = target.prompt.cost_model().guess() * burst.unwrap_or(1);
+    let at_once = target.cost_model().guess() * burst.unwrap_or(1);
     if at_once > daily_tokens {
         let what = if burst.is_some() { "burst" } else { "probe" };
         return Err(blame(
@@ -108,8 +108,12 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
             format!("one {what} takes about {at_once} tokens, and daily_tokens is {daily_tokens}"),
         ));
     }
+    let usual_interval = match (target.prompt.workload, target.reuse_after) {
+        (Workload::Count, None) => INTERVAL,
+        _ => target.cost_model().fitting_interval(daily_tokens.min(DEFAULT_DAILY_TOKENS)),
+    };
     Ok(Plan {
-        interval: shared.interval.unwrap_or(INTERVAL),
+        interval: shared.interval.unwrap_or(usual_interval),
         burst: burst.map(|size| Burst { size, interval: shared.burst_interval.unwrap_or(BURST_INTERVAL) }),
         daily_tokens,
         first_token_target_ms: shared.first_token_target.map_or(FIRST_TOKEN_TARGET_MS, Period::ms),

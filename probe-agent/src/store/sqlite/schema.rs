@@ -52,6 +52,8 @@ const STEPS: &[&str] = &["
 ", "
     ALTER TABLE records ADD first_token_network_ms REAL; ALTER TABLE records ADD first_token_buffer_ms REAL;
     ALTER TABLE records ADD first_token_server_ms REAL; ALTER TABLE records ADD upstream_reported_ms REAL;
+", "
+    ALTER TABLE records ADD relay TEXT; ALTER TABLE records ADD workload TEXT;
 "];
 
 /// "PRBA", which tells our files from other SQLite databases.

@@ -27,7 +27,7 @@ fn tally(standing: &Standing) -> (u64, u64, u64, Judgement) {
 }
 
 fn headline_of(report: &Report) -> String {
-    headline(&report.by_model()[&Some("m")]).unwrap()
+    headline(&report.rankings()[&(Some("m"), Default::default())]).unwrap()
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Anthropic Messages.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::definition::{ApiFacts, Dialect};
@@ -8,6 +10,7 @@ use crate::response::calls::CallDelta;
 use crate::response::json::{items, text, whole_arguments};
 use crate::response::output::Output;
 use crate::response::sdk::Sdk;
+use crate::response::tool::{DESCRIPTION, TOOL_NAME, append, extend, parameters};
 
 pub struct Anthropic;
 
@@ -35,6 +38,22 @@ impl Dialect for Anthropic {
             "max_tokens": token_cap,
             "stream": true,
         })
+    }
+
+    fn offer_tool(&self, body: &mut Value) {
+        body["tools"] =
+            json!([{"name": TOOL_NAME, "description": DESCRIPTION, "input_schema": parameters()}]);
+    }
+
+    fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {
+        let blocks = whole_blocks(events);
+        let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
+        let results: Vec<Value> = calls
+            .map(|call| json!({"type": "tool_result", "tool_use_id": call["id"], "content": result}))
+            .collect();
+        let turns =
+            [json!({"role": "assistant", "content": blocks}), json!({"role": "user", "content": results})];
+        extend(&mut body["messages"], turns);
     }
 
     fn read(&self, event: &Value, output: &mut Output) {
@@ -74,6 +93,32 @@ impl Dialect for Anthropic {
             _ => {}
         }
     }
+}
+
+/// The message's content, less blank text, which the API will not take back.
+fn whole_blocks(events: &[Value]) -> Vec<Value> {
+    let mut blocks: BTreeMap<Option<u64>, Value> = BTreeMap::new();
+    for event in events {
+        let opening = (0..).map(Some).zip(items(&event["message"]["content"]));
+        let begun = opening.chain([(event["index"].as_u64(), &event["content_block"])]);
+        blocks.extend(
+            begun.filter(|(_, block)| block.is_object()).map(|(index, block)| (index, block.clone())),
+        );
+        let Some(block) = blocks.get_mut(&event["index"].as_u64()) else { continue };
+        for field in ["text", "thinking", "signature", "partial_json"] {
+            event["delta"][field].as_str().into_iter().for_each(|piece| append(&mut block[field], piece));
+        }
+    }
+    for block in blocks.values_mut() {
+        let pieces = block.as_object_mut().and_then(|fields| fields.remove("partial_json"));
+        if let Some(input) = pieces.and_then(|pieces| serde_json::from_str(text(&pieces)).ok()) {
+            block["input"] = input;
+        }
+    }
+    blocks
+        .into_values()
+        .filter(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty())
+        .collect()
 }
 
 fn read_block(index: Option<u64>, block: &Value, output: &mut Output) {

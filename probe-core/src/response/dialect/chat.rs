@@ -1,14 +1,16 @@
 //! OpenAI Chat Completions.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::definition::{ApiFacts, Dialect};
+use super::deltas::merge;
 use crate::model::Usage;
 use crate::pattern::pattern;
 use crate::response::calls::CallDelta;
 use crate::response::json::{items, text, whole_arguments};
 use crate::response::output::Output;
 use crate::response::sdk::Sdk;
+use crate::response::tool::{DESCRIPTION, TOOL_NAME, extend, parameters};
 
 pub struct Chat;
 
@@ -38,6 +40,36 @@ impl Dialect for Chat {
             "stream": true,
             "stream_options": {"include_usage": true},
         })
+    }
+
+    fn offer_tool(&self, body: &mut Value) {
+        let function = json!({"name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters()});
+        body["tools"] = json!([{"type": "function", "function": function}]);
+    }
+
+    fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {
+        let mut message = Map::new();
+        events
+            .iter()
+            .filter_map(|event| event["choices"][0]["delta"].as_object())
+            .for_each(|delta| merge(&mut message, delta));
+        message.retain(|name, value| SENT_BACK.contains(&name.as_str()) && value != "");
+        message.insert("role".into(), "assistant".into());
+        message.entry("content").or_insert(Value::Null);
+        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+        let answer = |call: &mut Map<String, Value>| {
+            call.remove("index");
+            if let Some(arguments) = call
+                .get_mut("function")
+                .and_then(|function| function.get_mut("arguments"))
+                .filter(|a| a.is_object())
+            {
+                *arguments = arguments.to_string().into();
+            }
+            json!({"role": "tool", "tool_call_id": call.get("id"), "content": result})
+        };
+        let results: Vec<Value> = calls.filter_map(Value::as_object_mut).map(answer).collect();
+        extend(&mut body["messages"], [message.into()].into_iter().chain(results));
     }
 
     fn read(&self, event: &Value, output: &mut Output) {
@@ -133,3 +165,7 @@ fn usage(usage: &Value) -> Usage {
     let beyond_prompt = usage["total_tokens"].as_u64().zip(prompt).map(|(all, own)| all.saturating_sub(own));
     Usage { prompt, output: completion.max(reasoning.and(beyond_prompt)), reasoning }
 }
+
+/// The last three hold thinking and its signatures, which DeepSeek, OpenRouter and LiteLLM each want back.
+const SENT_BACK: [&str; 5] =
+    ["content", "tool_calls", "reasoning_content", "reasoning_details", "thinking_blocks"];

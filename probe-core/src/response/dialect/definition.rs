@@ -13,6 +13,12 @@ pub trait Dialect: Sync {
     /// The JSON of a streamed request, with `prompt` as its one user message.
     fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value;
 
+    /// Adds our one tool to such a body.
+    fn offer_tool(&self, body: &mut Value);
+
+    /// Adds the reply that these events hold to the body that drew it, and then a result for each tool call in it.
+    fn send_back(&self, body: &mut Value, events: &[Value], result: &str);
+
     /// Reads one JSON event. Errors in the shapes that all dialects share are found before this.
     fn read(&self, event: &Value, output: &mut Output);
 

@@ -8,6 +8,7 @@ use crate::response::calls::CallDelta;
 use crate::response::json::{items, text, whole_arguments};
 use crate::response::output::Output;
 use crate::response::sdk::Sdk;
+use crate::response::tool::{DESCRIPTION, TOOL_NAME, extend, parameters};
 
 pub struct Gemini;
 
@@ -33,6 +34,29 @@ impl Dialect for Gemini {
             "contents": [{"role": "user", "parts": [{"text": prompt}]}],
             "generationConfig": {"maxOutputTokens": token_cap},
         })
+    }
+
+    fn offer_tool(&self, body: &mut Value) {
+        let function = json!({"name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters()});
+        body["tools"] = json!([{"functionDeclarations": [function]}]);
+    }
+
+    /// Each part goes back as it came, since a signature must stay on its own.
+    fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {
+        let all = events.iter().flat_map(|event| items(&event["candidates"][0]["content"]["parts"]));
+        let parts: Vec<&Value> =
+            all.filter(|part| part["text"] != "" || part["thoughtSignature"].is_string()).collect();
+        let answer = |call: &Value| {
+            let mut response = json!({"name": call["name"], "response": {"output": result}});
+            call.get("id").into_iter().for_each(|id| response["id"] = id.clone());
+            json!({"functionResponse": response})
+        };
+        let results: Vec<Value> =
+            parts.iter().filter_map(|part| part.get("functionCall")).map(answer).collect();
+        extend(
+            &mut body["contents"],
+            [json!({"role": "model", "parts": parts}), json!({"role": "user", "parts": results})],
+        );
     }
 
     fn is_endpoint(&self, path: &str) -> bool {

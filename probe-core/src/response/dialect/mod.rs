@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod definition;
+mod deltas;
 mod gemini;
 mod lookup;
 mod responses;

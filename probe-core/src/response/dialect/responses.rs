@@ -1,13 +1,17 @@
 //! OpenAI Responses.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::definition::{ApiFacts, Dialect};
 use crate::model::Usage;
+use crate::pattern::pattern;
 use crate::response::calls::CallDelta;
 use crate::response::json::{items, text};
 use crate::response::output::Output;
 use crate::response::sdk::Sdk;
+use crate::response::tool::{DESCRIPTION, TOOL_NAME, append, extend, parameters};
 
 pub struct Responses;
 
@@ -30,6 +34,41 @@ impl Dialect for Responses {
 
     fn body(&self, model: &str, prompt: &str, token_cap: u64) -> Value {
         json!({"model": model, "input": prompt, "max_output_tokens": token_cap, "stream": true, "store": false})
+    }
+
+    /// Nothing is stored at the provider, so its reasoning can only come back sealed.
+    fn offer_tool(&self, body: &mut Value) {
+        body["tools"] = json!([
+            {"type": "function", "name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters(), "strict": false},
+        ]);
+        body["include"] = json!([SEALED_REASONING]);
+    }
+
+    fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {
+        let mut output = whole_items(events);
+        let is_unsealed =
+            |item: &Value| item["type"] == "reasoning" && text(&item["encrypted_content"]).is_empty();
+        // The provider would look such reasoning up by its id, and then any item that followed it.
+        if output.iter().any(is_unsealed) {
+            output.retain(|item| !is_unsealed(item));
+            let calls = output.iter_mut().filter(|item| item["type"] == "function_call");
+            calls.filter_map(Value::as_object_mut).for_each(|call| drop(call.remove("id")));
+        }
+        let calls = output.iter().filter(|item| item["type"] == "function_call");
+        let results: Vec<Value> = calls
+            .map(|call| json!({"type": "function_call_output", "call_id": call["call_id"], "output": result}))
+            .collect();
+        if body["input"].is_string() {
+            body["input"] = json!([{"role": "user", "content": body["input"]}]);
+        }
+        extend(&mut body["input"], output.into_iter().chain(results));
+    }
+
+    fn adapt(&self, body: &mut Value, refusal: &str) -> Option<&'static str> {
+        let is_refused = body["include"] == json!([SEALED_REASONING])
+            && pattern!(r"(?i-u)encrypted[ _]content is not supported|\binclude\b").is_match(refusal);
+        body.as_object_mut().filter(|_| is_refused)?.remove("include");
+        Some("the server refuses include, so its reasoning is not sent back")
     }
 
     fn read(&self, event: &Value, output: &mut Output) {
@@ -56,6 +95,28 @@ impl Dialect for Responses {
             _ => {}
         }
     }
+}
+
+/// Each output item in the fullest form in which it came, less messages with nothing in them.
+fn whole_items(events: &[Value]) -> Vec<Value> {
+    let mut all: BTreeMap<Option<u64>, Value> = BTreeMap::new();
+    for event in events {
+        let index = event["output_index"].as_u64();
+        if event["item"].is_object() {
+            all.insert(index, event["item"].clone());
+        } else if let Some(call) =
+            all.get_mut(&index).filter(|_| event["type"] == "response.function_call_arguments.delta")
+        {
+            append(&mut call["arguments"], text(&event["delta"]));
+        } else if event["type"] == "response.completed"
+            && !all.values().any(|item| item["type"] == "function_call")
+        {
+            all = (0..).map(Some).zip(items(&event["response"]["output"]).iter().cloned()).collect();
+        }
+    }
+    let says_something =
+        |item: &Value| items(&item["content"]).iter().any(|part| !text(&part["text"]).is_empty());
+    all.into_values().filter(|item| item["type"] != "message" || says_something(item)).collect()
 }
 
 /// Every item but these few is a tool at work, the caller's or a built-in one.
@@ -97,3 +158,5 @@ fn read_end(name: &str, response: &Value, output: &mut Output) {
     output.finish(&status.into());
     output.end_marker();
 }
+
+const SEALED_REASONING: &str = "reasoning.encrypted_content";

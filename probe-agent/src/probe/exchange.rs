@@ -1,0 +1,128 @@
+//! One request: sends it, reads its response, and notes the facts of both.
+
+use std::convert::Infallible;
+
+use http::response::Parts;
+use probe_core::model::{
+    End, Ending, Exchange, Head, KEPT_HEADERS, Mark, REQUEST_ID_HEADERS, is_protocol_value,
+};
+use probe_core::probing::Phase;
+use probe_core::response::{Decoder, Expectation, Recorder};
+use probe_core::text::Scrubber;
+
+use super::attempt::Setting;
+use crate::clock;
+use crate::settings::Question;
+use crate::transport::driver::Driver;
+use crate::transport::http::{Response, Session};
+
+pub struct Asking<'a> {
+    pub setting: &'a Setting<'a>,
+    pub question: &'a Question,
+    pub exchange: &'a mut Exchange,
+}
+
+/// What a response leaves that no trace may hold.
+#[derive(Default)]
+pub struct Received {
+    pub recorder: Option<Recorder>,
+    /// The whole body, if it is to be sent back.
+    pub transcript: Vec<u8>,
+    /// It gave a finish reason or its end marker.
+    pub has_finished: bool,
+}
+
+impl Asking<'_> {
+    pub async fn run(mut self, session: &mut Session, driver: &mut Driver<'_>) -> Received {
+        let mut received = Received::default();
+        let Err(how) = self.ask(session, driver, &mut received).await;
+        let mark = match how == Ending::BodyEnd && driver.wire.released_close().is_none() {
+            true => driver.wire.mark(),
+            false => Mark { read: clock::now(), ..driver.wire.mark() },
+        };
+        self.exchange.end = End { how, mark };
+        received
+    }
+
+    /// The error is why it ended, for better or worse.
+    async fn ask(
+        &mut self,
+        session: &mut Session,
+        driver: &mut Driver<'_>,
+        received: &mut Received,
+    ) -> Result<Infallible, Ending> {
+        let (Setting { target, confidential, keeps_body, .. }, question) = (*self.setting, self.question);
+        let (asked, start, exchange) = (clock::now(), driver.wire.written(), &mut *self.exchange);
+        driver.progress.enter(Phase::FirstByte, asked);
+        // Boxed, so that its kB are not held for as long as the stream runs.
+        let begun = Box::pin(session.send(
+            driver,
+            &target.route,
+            confidential.headers.clone(),
+            question.body.clone(),
+        ))
+        .await;
+        exchange.request.written = Some(driver.wire.take_writes().first().map_or(asked, |(at, _)| *at));
+        let (parts, mut response) = begun.inspect_err(|_| exchange.before_head = session.before_head())?;
+        exchange.request.bytes = Some(start..driver.wire.uploaded().max(start));
+        let head = exchange.head.insert(head(parts, driver.wire.mark(), &confidential.scrubber));
+        if !head.is_success() {
+            driver.progress.enter(Phase::ErrorBody, clock::now());
+        }
+
+        let mut decoder = Decoder::new(exchange.request.api, head, &confidential.scrubber);
+        // Only a known answer can be graded again from the bytes alone.
+        if keeps_body && question.expectation.is_known() {
+            decoder = decoder.recording();
+        }
+        if matches!(question.expectation, Expectation::Call(_)) {
+            decoder = decoder.transcribing();
+        }
+        let ended = read_body(session, &mut response, driver, &mut decoder).await;
+        let transcript = decoder.take_transcript();
+        let (reading, recorder) = decoder.finish(&question.expectation);
+        *received = Received {
+            recorder,
+            transcript,
+            has_finished: reading.end_marker.is_some() || reading.finish.is_some(),
+        };
+        exchange.body = reading.into();
+        ended
+    }
+}
+
+async fn read_body(
+    session: &mut Session,
+    response: &mut Response,
+    driver: &mut Driver<'_>,
+    decoder: &mut Decoder<'_>,
+) -> Result<Infallible, Ending> {
+    loop {
+        let bytes = session.next(response, driver).await?;
+        let mark = driver.wire.mark();
+        decoder.feed(&bytes, mark, |kind| driver.progress.on_frame(kind, mark.read))?;
+        if decoder.is_settled() {
+            driver.progress.enter(Phase::Completed, mark.read);
+        }
+    }
+}
+
+fn head(parts: Parts, mark: Mark, scrubber: &Scrubber) -> Head {
+    let kept =
+        REQUEST_ID_HEADERS.iter().chain(KEPT_HEADERS).filter(|name| parts.headers.contains_key(**name));
+    let headers = kept.map(|name| {
+        let values: Vec<_> =
+            parts.headers.get_all(*name).iter().map(|v| String::from_utf8_lossy(v.as_bytes())).collect();
+        let value = values.join(", ");
+        let is_kept_whole = value.len() <= HEADER_CHARS && is_protocol_value(&value);
+        (name.to_string(), if is_kept_whole { value } else { scrubber.clean(&value, HEADER_CHARS) })
+    });
+    let version = match parts.version {
+        http::Version::HTTP_2 => "HTTP/2",
+        http::Version::HTTP_10 => "HTTP/1.0",
+        _ => "HTTP/1.1",
+    };
+    Head { status: parts.status.as_u16(), version: version.into(), headers: headers.collect(), mark }
+}
+
+const HEADER_CHARS: usize = 200;
