@@ -37,7 +37,7 @@ fn each_api_gets_its_path_key_and_cap() {
         let request = request("/p/", &["--api", api, "--max-tokens", "777"], |_| {});
         assert_eq!((&request.path[..], request.header(key_header)), (path, Some(key)));
         assert_eq!(request.body.pointer(cap), Some(&json!(777)));
-        assert_eq!(request.header("accept-encoding"), Some("identity"));
+        assert_eq!(request.header("accept-encoding"), Some("gzip, deflate"));
         assert_eq!(request.header("anthropic-version").is_some(), api == "anthropic");
     }
 }

@@ -23,6 +23,6 @@ fn the_package_installs_and_its_binary_runs_the_demo() {
         test -s probe-demo/report.html
         dpkg --purge probe-agent";
     let run = rig.run(rig.command("unshare").args(["--mount", "sh", "-ec", script, "sh", &deb]));
-    assert_eq!(run.shows("The config is valid").shows("8 of 8 found as injected").code, 0, "{}", run.stderr);
+    assert_eq!(run.shows("The config is valid").shows("9 of 9 found as injected").code, 0, "{}", run.stderr);
     assert!(!run.stderr.contains("probe-agent.service"), "{}", run.stderr);
 }

@@ -88,6 +88,15 @@ fn a_reset_on_reuse_is_named() {
 }
 
 #[test]
+fn a_close_long_after_the_request_is_not_put_down_to_idleness() {
+    let rig = Rig::raw(quick(), |request| match request.number {
+        0 => at_once(&Answer::to(request)),
+        _ => Script { status: 0, delay: ms(1500), ..Script::stream() }.end(End::Close),
+    });
+    rig.probe(&["--reuse-after", "200ms", "--retries", "0"]).ended("interrupted", "middleware");
+}
+
+#[test]
 fn a_first_request_that_fails_is_what_the_record_tells_of() {
     let rig = Rig::raw(quick(), |_| Script::response(502, "text/plain").send("bad gateway"));
     let record = rig.probe(&["--reuse-after", "1h", "--retries", "0"]);

@@ -76,11 +76,13 @@ fn nginx_refuses_a_large_body_with_413() {
 }
 
 #[test]
-fn a_reset_is_put_down_to_size_only_if_a_small_request_passes() {
-    for (limit, by_size) in [(5000, true), (0, false)] {
-        let rig = Rig::raw(quick(), move |request| match request.bytes.len() > limit {
-            true => Script { status: 0, ..Script::stream() }.end(End::Reset),
-            false => honest(request, ms(0)),
+fn a_reset_is_put_down_to_size_only_if_a_small_request_passes_and_a_large_one_fails_again() {
+    for (limit, last_cut, by_size) in [(5000, 9, true), (0, 9, false), (5000, 0, false)] {
+        let rig = Rig::raw(quick(), move |request| {
+            match request.bytes.len() > limit && request.number <= last_cut {
+                true => Script { status: 0, ..Script::stream() }.end(End::Reset),
+                false => honest(request, ms(0)),
+            }
         });
         let record = rig.probe(&["--workload", "context", "--retries", "0"]);
         record.ended("interrupted", if by_size { "gateway" } else { "middleware" });

@@ -60,7 +60,8 @@ fn a_cut_context_is_placed_and_is_the_relays_only_if_usage_shows_it() {
 
 #[test]
 fn a_missing_misnamed_or_mistyped_call_is_a_wrong_answer() {
-    let faults: [(&str, fn(&Request) -> Script); 5] = [
+    type Relay = fn(&Request) -> Script;
+    let faults: [(&str, Relay); 5] = [
         ("has no tool call", |request| Answer::of(request, vec!["I have no tools.".into()]).paced(ms(0))),
         ("another name", |request| {
             calling(request, &format!("proxy_{}", tool_name(request)), &arguments(request), ms(0))
@@ -128,6 +129,59 @@ fn a_model_that_cannot_seal_its_reasoning_is_asked_without() {
     rig.probe(&["--api", "openai-responses", "--workload", "tool"])
         .completed()
         .has("quirks.0", "refuses include");
+}
+
+#[test]
+fn a_second_turns_refusal_is_read_before_it_is_blamed() {
+    let rig = Rig::raw(quick(), |request| {
+        let refuse = |message: &str| Script::json(400, &json!({"error": {"message": message}}));
+        match tool_result(&request.body) {
+            None => honest(request, ms(0)),
+            Some(_) if request.header("x-broke").is_some() => refuse("Your credit balance is too low."),
+            Some(_) if request.body["messages"][1].get("reasoning_content").is_some() => {
+                refuse("property 'reasoning_content' is unsupported")
+            }
+            Some(result) => Answer::counting(request, result).paced(ms(0)),
+        }
+    });
+    rig.probe(&["--workload", "tool"]).completed().has("quirks", "refuses its own thinking");
+    rig.probe(&["--workload", "tool", "-H", "x-broke: 1"]).ended("http_error", "config");
+}
+
+#[test]
+fn a_slow_or_stalling_tool_call_counts_though_the_second_turn_is_quick() {
+    let rig = Rig::raw(quick(), |request| {
+        let mut script = honest(request, ms(0));
+        if tool_result(&request.body).is_none() {
+            script.steps.insert(4, Step::Wait(ms(1300)));
+            script.delay = ms(1700);
+        }
+        script
+    });
+    rig.probe(&["--workload", "tool"])
+        .completed()
+        .has("explanation", "It began after 1.")
+        .has("explanation", "It stalled for 1.");
+    let run = rig.check(&["--workload", "tool", "--strict", "--concurrency", "20"]);
+    assert_eq!(
+        run.shows("P95 first token is").shows("of streams stalled").shows("the call stalled for").code,
+        1
+    );
+}
+
+#[test]
+fn a_large_body_of_many_messages_takes_little_memory_and_is_still_redacted() {
+    let rig = Rig::raw(quick(), |request| {
+        Script::json(400, &json!({"error": {"message": request.body["messages"][700]["content"]}}))
+    });
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut words = || (0..2000).map(|n| if n % 7 == 6 { ' ' } else { rng.lowercase() }).collect::<String>();
+    let messages: Vec<_> = (0..2000).map(|_| json!({"role": "user", "content": words()})).collect();
+    rig.write("request.json", json!({"stream": true, "messages": messages}).to_string());
+    let run = rig.check(&["--body", "@request.json", "--json"]);
+    let text = messages[700]["content"].as_str().unwrap();
+    assert!(run.peak_mb < 200.0 && !run.stdout.contains(&text[100..150]), "{run:?}");
+    run.record().has("explanation", "[redacted]");
 }
 
 #[test]
@@ -214,7 +268,7 @@ fn every_workloads_default_schedule_fits_the_default_budget() {
         "reuse_after = '5m'",
         "body = '@request.json'",
     ] {
-        let path = rig.write("agent.toml", config(&rig, "", "daily_tokens = 200_000", &["a"]) + setting);
+        let path = rig.write("agent.toml", config(&rig, "", "# daily_tokens", &["a"]) + setting);
         let run = rig.agent(&["run", "--check", "--config", path.to_str().unwrap()]);
         assert!(run.code == 0 && !(run.words() + &run.stderr).contains("skip"), "{run:?}");
     }

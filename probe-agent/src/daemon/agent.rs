@@ -28,9 +28,12 @@ pub struct Agent {
     pub own: AgentMetrics,
     pub writer: Writer,
     pub otlp: Option<Otlp>,
-    /// By the target's name, each with the model and workload that its scores are of.
-    pub accounts: RefCell<HashMap<String, ((String, Workload), Account)>>,
+    /// By the target's name, each with what its scores are of.
+    pub accounts: RefCell<HashMap<String, (Subject, Account)>>,
 }
+
+/// A model and a workload.
+type Subject = (String, Workload);
 
 /// One target under one config. Probes that are under way at a reload finish under the old one.
 struct Job {

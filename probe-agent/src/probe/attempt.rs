@@ -32,6 +32,8 @@ pub struct Setting<'a> {
     pub deadline: Time,
     pub proven: bool,
     pub keeps_body: bool,
+    /// The server's refusals of body fields, which rewrite each request.
+    pub refusals: &'a [String],
     pub observer: Observer<'a>,
 }
 
@@ -182,7 +184,8 @@ impl<'a> Try<'a> {
 
             // Some servers close after each response without saying so, and any SDK would then ask again.
             let follows_at_once = !self.connection.exchanges.is_empty() && question.role != Role::Probe;
-            if follows_at_once && exchange.head.is_none() && matches!(exchange.end.how, Ending::Cut(_)) {
+            let rtt_ms = driver.wire.counters().and_then(|counters| counters.min_rtt_ms());
+            if follows_at_once && exchange.was_cut_at_once(rtt_ms) {
                 return self.questions.push(question);
             }
             let is_open_ended = exchange.end.how == Ending::Enough;
@@ -207,7 +210,11 @@ impl<'a> Try<'a> {
         match (&asked.expectation, asked.role) {
             (Expectation::Call(_), _) if outcome() == Completed => {
                 let reply = std::mem::take(&mut self.received.transcript);
-                self.questions.push(self.setting.target.prompt.second_turn(asked, &reply));
+                self.questions.push(self.setting.target.prompt.second_turn(
+                    asked,
+                    &reply,
+                    self.setting.refusals,
+                ));
             }
             (_, Role::WarmUp) if matches!(outcome(), Completed | WrongAnswer | Truncated | Empty) => {}
             _ => self.questions.clear(),

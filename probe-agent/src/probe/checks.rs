@@ -6,18 +6,19 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use probe_core::model::{Checks, Connection, Ending, Failure, FailureKind, Head, Role};
 use probe_core::probing::{Progress, Timeouts};
-use probe_core::response::Evidence;
+use probe_core::response::{Evidence, Expectation};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::attempt::{Setting, Try};
 use crate::clock;
+use crate::settings::Question;
 use crate::transport::dial::redial;
 use crate::transport::driver::Driver;
 use crate::transport::tls;
 use crate::transport::wire::Wire;
 
 /// Does nothing unless the try failed before any response.
-pub async fn run(setting: Setting<'_>, connection: &Connection, refusals: &[String]) -> Checks {
+pub async fn run(setting: Setting<'_>, connection: &Connection) -> Checks {
     let (evidence, mut checks) = (Evidence::of_last(connection), Checks::default());
     let peer = connection.connect.and(connection.peer.as_deref()).and_then(|peer| peer.parse().ok());
     let Some(peer) = peer.filter(|_| evidence.exchange.head.is_none()) else { return checks };
@@ -33,13 +34,20 @@ pub async fn run(setting: Setting<'_>, connection: &Connection, refusals: &[Stri
         checks.reconnects = Some(redial(peer, None, path.patience).await.is_ok());
     }
     if matches!(how, Ending::Cut(_)) && body_bytes > LARGE_BODY_BYTES && !evidence.is_reused {
-        let question = setting.target.prompt.small_question(refusals, Role::Probe);
-        let (small, _) =
-            Try::new(Setting { keeps_body: false, kernel: None, ..setting }, vec![question]).run().await;
-        checks.small_request_passes =
-            Evidence::of_last(&small).exchange.head.as_ref().is_some_and(Head::is_success);
+        checks.is_cut_again = is_cut_again(Setting { keeps_body: false, kernel: None, ..setting }).await;
     }
     checks
+}
+
+/// `None` unless a small request is answered first.
+async fn is_cut_again(setting: Setting<'_>) -> Option<bool> {
+    let ask = async |question: Question| Try::new(setting, vec![question]).run().await.0.exchanges.pop();
+    let prompt = &setting.target.prompt;
+    ask(prompt.small_question(setting.refusals, Role::Probe)).await?.head.filter(Head::is_success)?;
+    // With nothing expected of it, a tool call draws no second turn.
+    let large =
+        ask(Question { expectation: Expectation::Anything, ..prompt.question(setting.refusals) }).await?;
+    Some(large.head.is_none() && matches!(large.end.how, Ending::Cut(_)))
 }
 
 fn is_tls_timeout(how: &Ending) -> bool {

@@ -143,6 +143,7 @@ impl Prober {
                 deadline,
                 proven: self.proven.get(),
                 keeps_body: self.keeps_bodies && prompt.is_all_ours(),
+                refusals: &refusals,
                 observer,
             };
             let warm_up = target.reuse_after.map(|_| prompt.small_question(&refusals, Role::WarmUp));
@@ -151,7 +152,7 @@ impl Prober {
             if self.learn(&Evidence::of_last(&connection), refusals.len()) {
                 continue;
             }
-            connection.checks = Box::pin(checks::run(setting, &connection, &refusals)).await;
+            connection.checks = Box::pin(checks::run(setting, &connection)).await;
             let mut finding = judge(&Evidence::of_last(&connection));
             finding.quirks.extend(prompt.adaptations(&refusals).iter().map(ToString::to_string));
             return (connection, finding, recorder.map(|recorder| (recorder, confidential)));

@@ -121,10 +121,11 @@ impl Prompt {
     }
 
     /// Sends back the tool call in `reply`, with a result that asks for a count.
-    pub fn second_turn(&self, first: &Question, reply: &[u8]) -> Question {
+    pub fn second_turn(&self, first: &Question, reply: &[u8], refusals: &[String]) -> Question {
         let mut body: Value = serde_json::from_slice(&first.body).expect("we wrote this JSON");
         let count = Count::from_random(fastrand::u32(..));
         let is_unsigned = add_second_turn(self.api, &mut body, reply, count);
+        refusals.iter().for_each(|refusal| _ = self.api.dialect().adapt(&mut body, refusal));
         self.ask(&body, Expectation::Count(count), Role::ToolResult { is_unsigned })
     }
 
@@ -197,7 +198,10 @@ impl Prompt {
         if let Some(extra) = &self.extra_body {
             json_patch::merge(&mut body, extra);
         }
-        let adaptations = refusals.iter().filter_map(|refusal| dialect.adapt(&mut body, refusal)).collect();
+        let mut adaptations = Vec::new();
+        for adaptation in refusals.iter().filter_map(|refusal| dialect.adapt(&mut body, refusal)) {
+            adaptations.extend(Some(adaptation).filter(|new| !adaptations.contains(new)));
+        }
         (body, adaptations)
     }
 }

@@ -61,12 +61,11 @@ impl Secrets {
         values.extend(
             extra.iter().filter(|(name, _)| *name != header::HOST).flat_map(|(_, value)| in_header(value)),
         );
-        options.body.iter().for_each(|body| in_body("", body, &mut values));
-        for value in values.iter().filter(|value| *value != model) {
-            match value.trim().contains(' ') {
-                true => base.scrubber.add_prose(value),
-                false => base.scrubber.add(value),
-            }
+        let mut in_the_body = Vec::new();
+        options.body.iter().for_each(|body| in_body("", body, &mut in_the_body));
+        for mut values in [values, in_the_body] {
+            values.retain(|value| value != model);
+            hide(values, &mut base.scrubber);
         }
         base.headers.extend(extra);
 
@@ -109,6 +108,24 @@ impl Secrets {
         old.iter().chain([&key]).for_each(|key| new.scrubber.add(key));
         (*old, *current) = (Some(key), Arc::new(new));
         Ok(())
+    }
+}
+
+/// A value that is sought in all its forms takes some 200 times its size. So only the shortest are, and the rest of a large
+/// request is sought as one long prompt.
+fn hide(mut values: Vec<String>, scrubber: &mut Scrubber) {
+    values.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    values.dedup();
+    let mut room = Some(MOST_SOUGHT_BYTES);
+    let (singly, together): (Vec<String>, Vec<String>) = values.into_iter().partition(|value| {
+        room = room.and_then(|room| room.checked_sub(value.len()));
+        room.is_some()
+    });
+    for value in singly.iter().chain(&(!together.is_empty()).then(|| together.join(" "))) {
+        match value.trim().contains(' ') {
+            true => scrubber.add_prose(value),
+            false => scrubber.add(value),
+        }
     }
 }
 
@@ -191,3 +208,4 @@ const PATH_WORDS: &[&str] = &[
 const SHORTEST_PATH_TOKEN: usize = 8;
 /// A shorter number is a temperature or a token limit.
 const FEWEST_SECRET_DIGITS: usize = 7;
+const MOST_SOUGHT_BYTES: usize = 32 << 10;

@@ -66,6 +66,7 @@ struct Preamble {
 type Error = Box<dyn std::error::Error + Send + Sync>;
 /// Nothing moves unless this is polled. It ends with the peer's GOAWAY, if any.
 type ConnectionTask = LocalBoxFuture<'static, Option<h2::Error>>;
+type ComingHead = LocalBoxFuture<'static, Result<(Parts, Content), Error>>;
 type Opened = (ConnectionTask, Sender, Option<Pinger>);
 
 impl Session {
@@ -195,7 +196,7 @@ impl Sender {
         mut request: Request<()>,
         body: Bytes,
         preamble: Arc<Preamble>,
-    ) -> Result<LocalBoxFuture<'static, Result<(Parts, Content), Error>>, Error> {
+    ) -> Result<ComingHead, Error> {
         Ok(match self {
             Self::Http1(sender) => {
                 hyper::ext::on_informational(&mut request, move |_| {

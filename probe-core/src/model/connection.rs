@@ -71,8 +71,8 @@ pub struct Checks {
     pub working_mss: Option<u16>,
     /// Whether a new connection came up, after a reused one had gone dead.
     pub reconnects: Option<bool>,
-    /// A small request was answered, after a large one had been cut off.
-    pub small_request_passes: bool,
+    /// Whether a large request that had been cut off was cut off again, just after a small one had been answered.
+    pub is_cut_again: Option<bool>,
 }
 
 impl Connection {

@@ -27,6 +27,20 @@ pub struct Exchange {
     pub end: End,
 }
 
+impl Exchange {
+    /// Whether the peer ended the connection as soon as it had the request, as it does with one that it had given up.
+    pub fn was_cut_at_once(&self, rtt_ms: Option<f64>) -> bool {
+        let is_soon =
+            |written: Time| self.end.mark.read.ms_since(written) <= 2.0 * rtt_ms.unwrap_or(0.0) + AT_ONCE_MS;
+        self.head.is_none()
+            && matches!(self.end.how, Ending::Cut(_))
+            && self.request.written.is_some_and(is_soon)
+    }
+}
+
+/// Time for one retransmit.
+const AT_ONCE_MS: f64 = 400.0;
+
 /// What the judge must know of a request. Its text and headers are never kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {

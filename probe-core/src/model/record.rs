@@ -158,6 +158,23 @@ pub struct Finding {
     pub frames: Option<Vec<FrameTimes>>,
 }
 
+impl Finding {
+    /// The first token that is scored: in a probe of two turns, that of the slower.
+    pub fn slowest_first_token(&self) -> (Timing, FirstTokenSplit, Option<FirstTokenSource>) {
+        match &self.tool_call {
+            Some(call) if call.timing_ms.first_token > self.timing_ms.first_token => {
+                (call.timing_ms, call.first_token_split_ms, call.first_token_source)
+            }
+            _ => (self.timing_ms, self.first_token_split_ms, self.first_token_source),
+        }
+    }
+
+    /// Of both turns.
+    pub fn all_stalls(&self) -> impl Iterator<Item = &Stall> + Clone {
+        self.tool_call.iter().flat_map(|call| &call.stalls).chain(&self.stalls)
+    }
+}
+
 /// What became of a connection before a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -178,6 +195,10 @@ pub struct Reuse {
 pub struct ToolCall {
     /// With the phases of connecting, if it was the first request on its connection.
     pub timing_ms: Timing,
+    /// As for the second turn.
+    pub first_token_split_ms: FirstTokenSplit,
+    /// As for the second turn.
+    pub first_token_source: Option<FirstTokenSource>,
     /// As for the second turn.
     pub tokens: Tokens,
     /// As for the second turn.

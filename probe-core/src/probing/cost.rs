@@ -44,11 +44,9 @@ impl CostModel {
         self.request_bytes / BYTES_PER_TOKEN + self.other_tokens
     }
 
-    /// The shortest round interval at which these probes leave a fifth of a day's tokens to spare.
+    /// The shortest round interval at which a day's tokens suffice, even on a tokenizer that makes twice as many.
     pub fn fitting_interval(self, daily_tokens: u64) -> Duration {
-        let fits = |minutes: &u64| {
-            self.guess().saturating_mul(DAY_MINUTES / minutes) <= daily_tokens - daily_tokens / 5
-        };
+        let fits = |minutes: &u64| self.guess().saturating_mul(DAY_MINUTES / minutes) <= daily_tokens / 2;
         Duration::from_mins(ROUND_MINUTES.into_iter().find(fits).unwrap_or(DAY_MINUTES))
     }
 
@@ -56,7 +54,10 @@ impl CostModel {
     pub fn cost(self, last: &Evidence) -> Cost {
         let earlier = std::iter::successors(last.earlier(), Evidence::earlier)
             .map(|evidence| self.cost_of_one(&evidence));
-        earlier.fold(self.cost_of_one(last), |sum, cost| Cost {
+        // The large request of a test was answered, and so is billed.
+        let test = (last.connection.checks.is_cut_again == Some(false))
+            .then(|| Cost { claimed: self.guess(), seen: self.guess() });
+        earlier.chain(test).fold(self.cost_of_one(last), |sum, cost| Cost {
             claimed: sum.claimed + cost.claimed,
             seen: sum.seen + cost.seen,
         })

@@ -7,11 +7,15 @@ use jiff::Timestamp;
 use crate::model::{Ending, Exchange, FailureKind};
 use crate::response::{Evidence, Sdk};
 
-/// Whether another try would only hide what this one found: a black hole stays, and an SDK gets past a connection that
+/// Whether another try would only hide what this one found: a limit on size stays, and an SDK gets past a connection that
 /// died in its pool by taking a new one.
 pub fn is_conclusive(evidence: &Evidence) -> bool {
-    evidence.connection.checks.working_mss.is_some()
-        || (evidence.idle_before().is_some() && evidence.exchange.head.is_none())
+    let (connection, exchange) = (evidence.connection, evidence.exchange);
+    let is_stale = exchange.was_cut_at_once(connection.path.min_rtt_ms)
+        || (exchange.head.is_none() && connection.path.dead().is_some());
+    connection.checks.working_mss.is_some()
+        || connection.checks.is_cut_again == Some(true)
+        || (evidence.idle_before().is_some() && is_stale)
 }
 
 /// Whether the official SDKs would try again, less the failures that no wait can mend. Never after a 2xx.

@@ -42,9 +42,19 @@ impl Codes {
             Some(next) if !last_digits.is_empty() && next.starts_with(last_digits) => {
                 Grade::Short { got: got as u32, of: codes.len() as u32 }
             }
-            Some(_) => Grade::LostCodes { missing },
+            // A code with one wrong digit did reach the model.
+            Some(_) => match codes.each_ref().map(|code| !has_nearly(&text, code)) {
+                [false, false, false, false, false] => Grade::Slipped,
+                missing => Grade::LostCodes { missing },
+            },
         }
     }
+}
+
+fn has_nearly(text: &str, code: &str) -> bool {
+    let is_near = |digits: &[u8]| digits.iter().zip(code.bytes()).filter(|(a, b)| **a != *b).count() <= 1;
+    let runs = text.split(|c: char| !c.is_ascii_digit()).filter(|run| run.len() == code.len());
+    text.contains(code) || runs.map(str::as_bytes).any(is_near)
 }
 
 const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
@@ -86,6 +96,7 @@ mod tests {
     fn codes_count_among_any_words_and_a_cut_one_is_not_a_lost_one() {
         let codes = Codes { codes: [111_111, 222_222, 333_333, 444_444, 555_555], words: 0 };
         assert_eq!(codes.grade("Here:\n1. 111,111\n2. 222222, 333333,444444 and **555555**."), Grade::Whole);
+        assert_eq!(codes.grade("111111 222222 333383 444444 555555"), Grade::Slipped);
         assert_eq!(codes.grade("111111 222222 33"), Grade::Short { got: 2, of: 5 });
         assert_eq!(
             codes.grade("111111 222222 555555"),

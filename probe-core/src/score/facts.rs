@@ -50,7 +50,7 @@ pub struct Facts<'a> {
     pub outcome: Outcome,
     /// The HTTP status.
     pub status: Option<u64>,
-    /// Since the request was written.
+    /// Since the request was written, in the slower turn of a tool call.
     pub first_token_ms: Option<f64>,
     /// The path's part of it.
     pub first_token_network_ms: Option<f64>,
@@ -111,7 +111,7 @@ impl<'a> Facts<'a> {
         let (first_outcome, first_blame) = record.first_try();
         let text = |text: &'a Option<String>| text.as_deref().map(Cow::from);
         let count = |count: Option<u64>| count.unwrap_or(0);
-        let stalls = last.stalls.iter().chain(last.tool_call.iter().flat_map(|call| &call.stalls));
+        let (stalls, (slowest, split, _)) = (last.all_stalls(), last.slowest_first_token());
         Self {
             id: Cow::from(&record.id),
             started_ms: record.started_at.as_millisecond(),
@@ -133,11 +133,11 @@ impl<'a> Facts<'a> {
             tries: record.attempts.len().max(1) as u64,
             outcome: last.outcome,
             status: last.http.status.map(u64::from),
-            first_token_ms: last.timing_ms.first_token,
-            first_token_network_ms: last.first_token_split_ms.network,
-            first_token_buffer_ms: last.first_token_split_ms.buffer,
-            first_token_server_ms: last.first_token_split_ms.server,
-            upstream_reported_ms: last.timing_ms.upstream_reported,
+            first_token_ms: slowest.first_token,
+            first_token_network_ms: split.network,
+            first_token_buffer_ms: split.buffer,
+            first_token_server_ms: split.server,
+            upstream_reported_ms: slowest.upstream_reported,
             total_ms: last.timing_ms.total,
             tokens_per_second: last.tokens.per_second,
             jitter_ms: last.jitter_ms.total,

@@ -3,7 +3,7 @@
 use super::cap::Shortfall;
 use super::circumstances::{Circumstance, shrunken_prompt};
 use super::ending::{Silence, Verdict};
-use crate::model::{Blame, Cut, Document, FailureKind, Grade, Head, Place, RelayError};
+use crate::model::{Blame, Cut, Document, FailureKind, Grade, Head, Place, RelayError, Role};
 use crate::response::Evidence;
 
 impl Verdict<'_> {
@@ -111,6 +111,8 @@ fn of_status(head: &Head, evidence: &Evidence) -> Blame {
         402 => Blame::Config,
         407 if evidence.connection.proxied => Blame::Config,
         408 | 409 | 413 | 500.. => Blame::Gateway,
+        // It refuses the call that it had made itself.
+        400 | 422 if matches!(evidence.exchange.request.role, Role::ToolResult { .. }) => Blame::Middleware,
         _ => ours_unless_proven(evidence),
     }
 }

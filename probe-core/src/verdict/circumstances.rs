@@ -2,8 +2,8 @@
 
 use super::ending::Verdict;
 use crate::model::{
-    Api, Blame, CallFault, Count, Cut, Ending, Finding, Grade, IdleClose, Outcome, Reuse, Role, STALL_MS,
-    human_bytes, human_ms, round_ms,
+    Api, Blame, CallFault, Clock, Count, Cut, Ending, Finding, FirstTokenSource, Grade, IdleClose, Outcome,
+    Reuse, Role, STALL_MS, Stall, human_bytes, human_ms, round_ms,
 };
 use crate::response::{Evidence, TOOL_NAME};
 
@@ -16,10 +16,8 @@ pub(super) enum Circumstance<'a> {
     Forgotten(f64),
     /// The peer ended such a connection when it was used.
     CutOnReuse(&'a Cut, f64),
-    /// A large request was cut off, and a small one was then answered.
+    /// A large request was cut off twice, and a small one was answered in between.
     CutBySize,
-    /// The relay refused the call that it had made itself.
-    SecondTurnRefused,
 }
 
 impl<'a> Circumstance<'a> {
@@ -33,13 +31,10 @@ impl<'a> Circumstance<'a> {
             (Verdict::SilentDrop(_), Some(ms)) if checks.reconnects != Some(false) => {
                 Some(Self::Forgotten(ms))
             }
-            _ if checks.small_request_passes => Some(Self::CutBySize),
-            (Verdict::Interrupted(Some(cut)) | Verdict::Severed(cut), Some(ms)) => {
-                Some(Self::CutOnReuse(cut, ms))
-            }
-            (Verdict::HttpError(head), _) if matches!(head.status, 400 | 422) => {
-                matches!(exchange.request.role, Role::ToolResult { .. }).then_some(Self::SecondTurnRefused)
-            }
+            _ if checks.is_cut_again == Some(true) => Some(Self::CutBySize),
+            (Verdict::Interrupted(Some(cut)) | Verdict::Severed(cut), Some(ms)) => exchange
+                .was_cut_at_once(evidence.connection.path.min_rtt_ms)
+                .then_some(Self::CutOnReuse(cut, ms)),
             _ => None,
         }
     }
@@ -47,16 +42,15 @@ impl<'a> Circumstance<'a> {
     pub fn blame(self, verdict: &Verdict) -> Blame {
         match (self, verdict) {
             (Self::MtuBlackHole(_) | Self::Forgotten(_), _) => Blame::Network,
-            (Self::SecondTurnRefused, _) => Blame::Middleware,
             (_, Verdict::Severed(_)) => Blame::Unknown,
             (Self::CutOnReuse(..) | Self::CutBySize, _) => Blame::Gateway,
         }
     }
 
-    /// Names it and gives the fix. `None` if the verdict's own sentence says enough.
-    pub fn sentence(self, evidence: &Evidence) -> Option<String> {
+    /// Names it and gives the fix.
+    pub fn sentence(self, evidence: &Evidence) -> String {
         let pool = |ms: f64| format!("Keep the idle time of your client's pool under {}", human_ms(ms));
-        Some(match self {
+        match self {
             Self::MtuBlackHole(mss) => format!(
                 "The path has an MTU black hole: small segments pass, and full ones vanish with no word. A try with an \
                  MSS of {mss} bytes got through. Clamp the MSS to {mss}, or let ICMP “too big” messages through."
@@ -79,13 +73,13 @@ impl<'a> Circumstance<'a> {
                 pool(ms)
             ),
             Self::CutBySize => format!(
-                "The connection was {} on a request of {}, before any response. A small request was answered just \
-                 after, so that comes with size. Look for a limit on the body in a gateway or firewall.",
+                "The connection was {} on a request of {}, before any response. A small request was then answered, \
+                 and another large one cut off, so that comes with size. Look for a gateway's limit on the body, or on \
+                 the time that it takes.",
                 if evidence.exchange.end.how == Ending::Cut(Cut::Reset) { "reset" } else { "closed" },
                 human_bytes(evidence.exchange.request.body_bytes)
             ),
-            Self::SecondTurnRefused => return None,
-        })
+        }
     }
 }
 
@@ -105,26 +99,41 @@ pub(super) fn reuse(evidence: &Evidence) -> Reuse {
 }
 
 /// Which of a try's requests this was, if that needs saying.
-pub(super) fn lead_in(evidence: &Evidence, finding: &Finding) -> &'static str {
-    match (evidence.exchange.request.role, finding.outcome) {
+pub(super) fn lead_in(evidence: &Evidence, finding: &Finding) -> String {
+    let which = match (evidence.exchange.request.role, finding.outcome) {
         (Role::Probe, _) => "",
         (Role::WarmUp, _) if evidence.exchange.request.written.is_none() => "",
         (Role::WarmUp, _) => "The first request failed, so the connection was not reused. ",
-        (Role::ToolResult { .. }, Outcome::Completed) => {
-            "The tool call was right, and its result was taken back. "
-        }
+        (Role::ToolResult { .. }, Outcome::Completed) => "The tool call was right. ",
         (Role::ToolResult { is_unsigned: true }, _) => {
             "The tool call came with thinking that had no signature, and the second turn failed. "
         }
         (Role::ToolResult { .. }, _) => {
             "The tool call was right, but the second turn, with its result, failed. "
         }
-    }
+    };
+    let Some(call) = finding.tool_call.as_ref().filter(|_| finding.outcome == Outcome::Completed) else {
+        return which.into();
+    };
+    let wait = call.timing_ms.first_token.filter(|ms| *ms > STALL_MS).map(|ms| {
+        let source = call.first_token_source.filter(|source| *source != FirstTokenSource::Unknown);
+        format!(
+            "It began after {}{}. ",
+            human_ms(ms),
+            source.map_or(String::new(), |source| format!(" (mostly {source})"))
+        )
+    });
+    let stall = Stall::longest(&call.stalls)
+        .map(|stall| format!("It stalled for {} (cause: {}). ", human_ms(stall.duration_ms), stall.cause));
+    format!("{which}{}{}Then came the second turn. ", wait.unwrap_or_default(), stall.unwrap_or_default())
 }
 
 /// Sentences that follow the verdict's own.
 pub(super) fn remarks(evidence: &Evidence, finding: &Finding) -> String {
     let idle = finding.connection.closed_idle_by.zip(finding.connection.closed_idle_after_ms).map(|(how, ms)| {
+        if ms < AT_ONCE_MS {
+            return " The server keeps no connection open, so we connected again, as a pool does.".into();
+        }
         let how = match how {
             IdleClose::Fin => "closed politely",
             IdleClose::GoAway => "ended politely, with a GOAWAY,",
@@ -136,7 +145,8 @@ pub(super) fn remarks(evidence: &Evidence, finding: &Finding) -> String {
             human_ms(ms)
         )
     });
-    let survived = evidence.idle_before().filter(|_| finding.outcome == Outcome::Completed);
+    let survived =
+        evidence.connection.idle.map(|idle| idle.span).filter(|_| finding.outcome == Outcome::Completed);
     let survived =
         survived.map(|idle| format!(" The connection was reused after {} idle.", human_ms(idle.ms())));
     let was_warmed_up =
@@ -144,7 +154,11 @@ pub(super) fn remarks(evidence: &Evidence, finding: &Finding) -> String {
     let unended = (was_warmed_up && !evidence.is_reused && idle.is_none())
         .then(|| " The first response did not end its body, so its connection could not be reused.".into());
     let coding = finding.http.headers.get("content-encoding").filter(|coding| *coding != "identity");
-    let compressed = coding.filter(|_| finding.buffered == Some(true)).map(|coding| {
+    let came_at_once = finding.clock == Clock::User
+        && finding.outcome == Outcome::Completed
+        && finding.jitter_source.is_some()
+        && finding.tokens.per_second.is_none();
+    let compressed = coding.filter(|_| finding.buffered == Some(true) || came_at_once).map(|coding| {
         format!(" The response was compressed ({coding}), which can make a proxy hold it. Compare with --no-compression.")
     });
     let is_long = evidence.exchange.request.count.is_some_and(|count| count.length >= Count::LONG);
@@ -228,3 +242,6 @@ pub(super) fn shrunken_prompt(evidence: &Evidence) -> Option<(u64, u64)> {
     let (billed, words) = (evidence.reading.usage.prompt?, u64::from(evidence.exchange.request.codes?.words));
     (billed < words - words / 10).then_some((billed, words))
 }
+
+/// A close this soon after a response is no idle timeout.
+const AT_ONCE_MS: f64 = 50.0;

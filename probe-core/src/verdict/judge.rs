@@ -163,8 +163,9 @@ impl<'a> Judge<'a> {
             .evidence
             .earlier()
             .filter(|first| is_second_turn && first.exchange.request.role == Role::Probe)?;
-        let Finding { timing_ms, tokens, stalls, .. } = judge(&first);
-        Some(ToolCall { timing_ms, tokens, stalls })
+        let Finding { timing_ms, first_token_split_ms, first_token_source, tokens, stalls, .. } =
+            judge(&first);
+        Some(ToolCall { timing_ms, first_token_split_ms, first_token_source, tokens, stalls })
     }
 
     /// When something arrived, by the best clock there is.

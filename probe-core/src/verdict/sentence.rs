@@ -31,9 +31,9 @@ impl Verdict<'_> {
             }
         };
         let circumstance = Circumstance::of(self, evidence).filter(|_| ours.is_empty());
-        let what = circumstance.and_then(|circumstance| circumstance.sentence(evidence));
+        let what = circumstance.map(|circumstance| circumstance.sentence(evidence));
         let what = what.unwrap_or_else(|| self.what_happened(evidence, finding));
-        [circumstances::lead_in(evidence, finding), &what, &ours, &circumstances::remarks(evidence, finding)]
+        [circumstances::lead_in(evidence, finding), what, ours, circumstances::remarks(evidence, finding)]
             .concat()
     }
 
@@ -64,7 +64,7 @@ impl Verdict<'_> {
                 circumstances::lost_codes(missing, evidence)
             }
             Self::WrongAnswer if let Grade::BadCall(fault) = evidence.reading.grade => circumstances::bad_call(fault, evidence),
-            Self::WrongAnswer if evidence.reading.tail.is_empty() && matches!(evidence.exchange.request.role, Role::ToolResult { .. }) => {
+            Self::WrongAnswer if evidence.reading.content().any(|(_, frame)| frame.kind == FrameKind::Tool) && matches!(evidence.exchange.request.role, Role::ToolResult { .. }) => {
                 "The answer is another tool call, and not the count that the result asked for.".into()
             }
             Self::WrongAnswer if evidence.reading.grade == Grade::Mismatch => {

@@ -194,7 +194,7 @@ impl RelayMetrics {
         let duration = last.timing_ms.total.filter(|_| record.completed());
         if sample.is_burst {
             count(&self.burst_probes, (sample.outcome, sample.blame));
-            self.burst_first_token.time(name, &[], last.timing_ms.first_token, id);
+            self.burst_first_token.time(name, &[], last.slowest_first_token().0.first_token, id);
             return self.burst_duration.time(name, &[], duration, id);
         }
 
@@ -202,8 +202,9 @@ impl RelayMetrics {
         self.last_probe.of(name, &[]).set(crate::clock::unix_now());
         self.retries.of(name, &[]).inc_by(record.attempts.len().saturating_sub(1) as u64);
         self.count_rates(name, sample);
-        self.first_token.time(name, &[], last.timing_ms.first_token, id);
-        for (part, ms) in last.first_token_split_ms.parts() {
+        let (slowest, split, _) = last.slowest_first_token();
+        self.first_token.time(name, &[], slowest.first_token, id);
+        for (part, ms) in split.parts() {
             self.first_token_parts.time(name, &[("part", part)], ms, id);
         }
         self.duration.time(name, &[], duration, id);
@@ -230,7 +231,8 @@ impl RelayMetrics {
             self.tls.time(name, &[], timing.tls, id);
             self.headers.time(name, &[], timing.headers, id);
             self.silent_drops.of(name, &[]).inc_by((finding.outcome == Outcome::SilentDrop).into());
-            let (tcp, jitter, stalls) = (&finding.tcp, finding.jitter_ms, &finding.stalls[..]);
+            let (tcp, jitter, stalls) =
+                (&finding.tcp, finding.jitter_ms, &finding.all_stalls().copied().collect::<Vec<_>>());
             self.tcp
                 .observe(name, TcpShare { connect_ms: timing.connect, tcp, jitter, stalls, probe_id: id });
         }

@@ -1,7 +1,8 @@
 //! One probe, in full or on one line.
 
 use probe_core::model::{
-    Cause, Clock, Finding, FirstTokenSource, FrameTimes, Record, Stall, ToolCall, Workload, counted, human_ms,
+    Cause, Clock, Finding, FirstTokenSource, FrameTimes, Record, Stall, Timing, ToolCall, Workload, counted,
+    human_ms,
 };
 use probe_core::text::printable;
 
@@ -40,7 +41,7 @@ pub fn line(record: &Record, number: u64) -> String {
         (Some(blame), _) => format!("({blame}) {}", printable(&finding.explanation)),
         (None, source) => format!(
             "first token {:>7}  total {:>7}  jitter {:>7} {}",
-            time(finding.timing_ms.first_token),
+            time(finding.slowest_first_token().0.first_token),
             time(finding.timing_ms.total),
             time(finding.jitter_ms.total),
             source.filter(|source| *source != Cause::None).map_or(String::new(), style::cause),
@@ -48,7 +49,14 @@ pub fn line(record: &Record, number: u64) -> String {
     };
     let tries =
         if record.attempts.len() > 1 { format!(" on try {}", record.attempts.len()) } else { String::new() };
-    format!("  {number:>4}  {}{tries}  {}\n", style::outcome(finding.outcome), facts.trim_end())
+    let stall = finding
+        .tool_call
+        .as_ref()
+        .and_then(|call| Stall::longest(&call.stalls))
+        .filter(|_| record.completed());
+    let stall = stall
+        .map_or(String::new(), |stall| format!("  the call stalled for {}", human_ms(stall.duration_ms)));
+    format!("  {number:>4}  {}{tries}  {}{stall}\n", style::outcome(finding.outcome), facts.trim_end())
 }
 
 pub fn frames(frames: &[FrameTimes]) -> String {
@@ -213,8 +221,10 @@ pub fn connection_facts(finding: &Finding) -> Vec<(&'static str, String)> {
 }
 
 fn first_token(finding: &Finding, target_ms: f64) -> String {
-    let Some(ms) = finding.timing_ms.first_token else { return String::new() };
-    let source = match finding.first_token_source.filter(|_| ms > target_ms) {
+    let (Timing { first_token: Some(ms), .. }, _, source) = finding.slowest_first_token() else {
+        return String::new();
+    };
+    let source = match source.filter(|_| ms > target_ms) {
         Some(FirstTokenSource::Unknown) => "; its cause is unknown".into(),
         Some(source) => format!("; mostly {}", BOLD.on(source)),
         None => String::new(),

@@ -53,7 +53,9 @@ impl Dialect for Chat {
             .iter()
             .filter_map(|event| event["choices"][0]["delta"].as_object())
             .for_each(|delta| merge(&mut message, delta));
-        message.retain(|name, value| SENT_BACK.contains(&name.as_str()) && value != "");
+        message.retain(|name, value| {
+            ["content", "tool_calls"].iter().chain(&THINKING).any(|field| field == name) && value != ""
+        });
         message.insert("role".into(), "assistant".into());
         message.entry("content").or_insert(Value::Null);
         let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
@@ -128,10 +130,17 @@ impl Dialect for Chat {
     fn adapt(&self, body: &mut Value, refusal: &str) -> Option<&'static str> {
         let fields = body.as_object_mut()?;
         let unsupported = pattern!(
-            r"(?i-u)unsupported|not supported|unrecognized|unknown|not permitted|not allowed|unexpected|instead"
+            r"(?i-u)unsupported|not supported|unrecognized|unknown|not permitted|not allowed|unexpected|instead|not be included"
         );
         if !unsupported.is_match(refusal) {
             return None;
+        }
+        if THINKING.iter().any(|field| refusal.contains(field)) {
+            let messages = fields.get_mut("messages").and_then(Value::as_array_mut).into_iter().flatten();
+            messages
+                .filter_map(Value::as_object_mut)
+                .for_each(|message| message.retain(|name, _| !THINKING.contains(&name.as_str())));
+            return Some("the server refuses its own thinking, so that is not sent back");
         }
         if refusal.contains("max_tokens")
             && let Some(cap) = fields.remove("max_tokens")
@@ -166,6 +175,5 @@ fn usage(usage: &Value) -> Usage {
     Usage { prompt, output: completion.max(reasoning.and(beyond_prompt)), reasoning }
 }
 
-/// The last three hold thinking and its signatures, which DeepSeek, OpenRouter and LiteLLM each want back.
-const SENT_BACK: [&str; 5] =
-    ["content", "tool_calls", "reasoning_content", "reasoning_details", "thinking_blocks"];
+/// The fields with thinking and its signatures, which DeepSeek, OpenRouter and LiteLLM each want back.
+const THINKING: [&str; 3] = ["reasoning_content", "reasoning_details", "thinking_blocks"];
