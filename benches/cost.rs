@@ -63,7 +63,7 @@ impl Loopback {
 }
 
 /// The model's name says what to send: `500x10` is 500 frames, 10 ms apart. Each stream has a phase of its own.
-fn as_named(request: &Request) -> Script {
+pub fn as_named(request: &Request) -> Script {
     let (frames, gap) = request.body["model"].as_str().unwrap().split_once('x').unwrap();
     let (frames, gap): (usize, Duration) = (frames.parse().unwrap(), ms(gap.parse().unwrap()));
     let answer = Answer::of(request, vec![" word".into()]);

@@ -5,6 +5,7 @@ mod cost;
 mod footprint;
 mod gaps;
 mod overhead;
+mod proportion;
 mod report;
 mod soak;
 mod store;
@@ -16,7 +17,7 @@ mod usage;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("report", report::run),
     ("store", store::run),
     ("accuracy", accuracy::run),
@@ -25,6 +26,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("cost", cost::against_others),
     ("scale", cost::at_scale),
     ("footprint", footprint::run),
+    ("proportion", proportion::run),
     ("overhead", overhead::run),
     ("soak", soak::run),
 ];
