@@ -8,7 +8,8 @@ use zstd::bulk::{Compressor, Decompressor};
 use zstd::dict::{DecoderDictionary, EncoderDictionary};
 use zstd::zstd_safe::get_frame_content_size;
 
-/// The names and phrases that records are made of. It is part of the format: with any other, no stored record unpacks.
+/// The names and phrases that records are made of. It is part of the format. A record refers to them by their
+/// distance from the end, so new ones go at the start, and none may change.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 
 pub fn pack(json: &str) -> io::Result<Vec<u8>> {
@@ -48,11 +49,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_dictionary_never_changes() {
-        assert_eq!(
-            u64::from_be_bytes(crate::settings::digest(str::from_utf8(DICTIONARY).unwrap())),
-            0x3b8d_120e_5bca_ab7b
-        );
+    fn a_record_that_was_packed_before_the_dictionary_grew_unpacks() {
+        let first = &DICTIONARY[DICTIONARY.len() - 8963..];
+        let digest = crate::settings::digest(str::from_utf8(first).unwrap());
+        assert_eq!(u64::from_be_bytes(digest), 0x3b8d_120e_5bca_ab7b);
+
+        let json = str::from_utf8(first).unwrap().lines().last().unwrap();
+        let packed = Compressor::with_dictionary(LEVEL, first).unwrap().compress(json.as_bytes()).unwrap();
+        assert!(packed.len() < 50);
+        assert_eq!(unpack(&packed).unwrap(), json);
     }
 
     #[test]
