@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 
     for framing in [framing::Framing::TlsRecord, framing::Framing::Line, framing::Framing::Http2] {
-        assert!(framing.len_in(framing.inert_bytes()).is_none_or(|len| len == 1));
+        assert!(framing.len_in(framing.inert_bytes(input.len())).is_none_or(|len| len == 1));
         assert!(framing.len_in(input).is_none_or(|len| (1..=input.len()).contains(&len)));
     }
 
