@@ -1,6 +1,7 @@
 //! Measures the built agent, and prints each figure beside its goal. Run it with `cargo xtask bench [PART…]`.
 
 mod accuracy;
+mod audit;
 mod cost;
 mod footprint;
 mod gaps;
@@ -17,10 +18,12 @@ mod usage;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 13] = [
     ("report", report::run),
     ("store", store::run),
     ("accuracy", accuracy::run),
+    ("cheats", audit::cheats),
+    ("honest", audit::honest_relays),
     ("gaps", gaps::run),
     ("coalescing", gaps::coalescing),
     ("cost", cost::against_others),

@@ -25,6 +25,88 @@ fn probe(rig: &Rig, port: u16, model: &str, api: &str, args: &[&str]) -> Record 
     record
 }
 
+/// Each model has the name that it is asked for by, and the one that it has behind LiteLLM.
+fn litellm(rig: &Rig, port: u16, upstream: u16, models: &[(&str, &str)]) -> Daemon {
+    let route = |(name, real): &(&str, &str)| {
+        format!(
+            "- {{model_name: {name}, litellm_params: {{model: hosted_vllm/{real}, api_base: 'http://127.0.0.1:{upstream}/v1', api_key: x}}}}\n"
+        )
+    };
+    let name = format!("litellm-{port}");
+    let config = rig.write(
+        &format!("{name}.yaml"),
+        format!("model_list:\n{}", models.iter().map(route).collect::<String>()),
+    );
+    let mut command = rig.command(variable("LITELLM"));
+    command
+        .envs([("LITELLM_LOCAL_MODEL_COST_MAP", "True"), ("LITELLM_MASTER_KEY", KEY)])
+        .env("HOME", rig.dir.path());
+    Daemon::listening(
+        rig,
+        &rig.lab.server,
+        &name,
+        port,
+        command.arg("--config").arg(config).args(["--port", &port.to_string()]),
+    )
+}
+
+fn ollama(rig: &Rig, models: &[(&str, &str)]) -> Daemon {
+    let ollama = |host: &str| {
+        let mut command = rig.command(variable("OLLAMA"));
+        command.env("HOME", rig.dir.path()).envs([("OLLAMA_HOST", host), ("OLLAMA_NO_CLOUD", "1")]);
+        command
+    };
+    let server =
+        Daemon::listening(rig, &rig.lab.server, "ollama", 11434, ollama("0.0.0.0:11434").arg("serve"));
+    let template = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n";
+    for (name, folder) in models {
+        rig.write(
+            "Modelfile",
+            format!("FROM {}/{folder}\nTEMPLATE \"\"\"{template}\"\"\"\n", variable("MODELS_DIR")),
+        );
+        let created = rig.run(ollama(&format!("{}:11434", rig.lab.address.ip())).args(["create", name]));
+        assert_eq!(created.code, 0, "{created:?}");
+    }
+    server
+}
+
+const SMALL: &str = "SmolLM2-135M-Instruct";
+const LARGER: &str = "SmolLM2-360M-Instruct";
+
+/// The two share a tokenizer and a template, and LiteLLM gives both one name, so only their answers differ.
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn an_audit_tells_a_swapped_model_behind_litellm_and_does_not_accuse_the_same_one() {
+    let rig = Rig::new(crate::support::quick(), crate::support::at_once);
+    let _server = ollama(&rig, &[("smol", LARGER), ("smaller", SMALL)]);
+    let _relays =
+        [litellm(&rig, 4000, 11434, &[("smol", "smol")]), litellm(&rig, 4001, 11434, &[("smol", "smaller")])];
+    let [same, swapped, direct] =
+        [4000, 4001, 11434].map(|port| format!("http://{}:{port}", rig.lab.address.ip()));
+    let audits: u32 = std::env::var("AUDITS").map_or(3, |audits| audits.parse().unwrap());
+    let mut accused = [0, 0];
+    for _ in 0..audits {
+        let args = ["--model", "smol", "--key-env", "OPENAI_API_KEY", "--only", "model", "--json"];
+        for target in
+            rig.agent(&[&["audit", &same, &swapped, "--baseline", &direct][..], &args].concat()).targets()
+        {
+            println!(
+                "{} in {} tokens: {}",
+                target.0["target"],
+                target.0["tokens_spent"],
+                target.check("model")
+            );
+            accused[usize::from(swapped.ends_with(target.0["target"].as_str().unwrap()))] +=
+                target.accusations().len() as u32;
+        }
+    }
+    println!(
+        "of {audits} audits, the same model was accused in {}, and the swapped one in {}",
+        accused[0], accused[1]
+    );
+    assert!(accused[0] == 0 && 2 * accused[1] > audits);
+}
+
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
@@ -47,17 +129,7 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
             None => reading(&plain, plain.prompt(), ms(2)),
         }
     });
-    let models = ["healthy", "dying"].map(|name| {
-        format!("- {{model_name: {name}, litellm_params: {{model: hosted_vllm/{name}, api_base: 'http://127.0.0.1:8443/v1', api_key: x}}}}\n")
-    });
-    let config = rig.write("litellm.yaml", format!("model_list:\n{}", models.concat()));
-    let mut command = rig.command(variable("LITELLM"));
-    command
-        .envs([("LITELLM_LOCAL_MODEL_COST_MAP", "True"), ("LITELLM_MASTER_KEY", KEY)])
-        .env("HOME", rig.dir.path());
-    let _litellm =
-        Daemon::listening(&rig, &rig.lab.server, "litellm", 4000, command.arg("--config").arg(config));
-
+    let _litellm = litellm(&rig, 4000, 8443, &[("healthy", "healthy"), ("dying", "dying")]);
     for api in ["openai-chat", "openai-responses", "anthropic", "gemini"] {
         for workload in ["count", "long", "context", "tool"] {
             probe(&rig, 4000, "healthy", api, &["--workload", workload]).completed().is("clock", "kernel");
@@ -71,20 +143,7 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
 #[ignore = "run by cargo xtask interop"]
 fn ollama_streams_a_real_model_on_three_apis_and_is_buffered_only_behind_nginx() {
     let rig = Rig::new(Setup::default(), crate::support::at_once);
-    let ollama = |host: &str| {
-        let mut command = rig.command(variable("OLLAMA"));
-        command.env("HOME", rig.dir.path()).envs([("OLLAMA_HOST", host), ("OLLAMA_NO_CLOUD", "1")]);
-        command
-    };
-    let _server =
-        Daemon::listening(&rig, &rig.lab.server, "ollama", 11434, ollama("0.0.0.0:11434").arg("serve"));
-    let template = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n";
-    rig.write(
-        "Modelfile",
-        format!("FROM {}\nTEMPLATE \"\"\"{template}\"\"\"\n", variable("OLLAMA_MODEL_DIR")),
-    );
-    let created = rig.run(ollama(&format!("{}:11434", rig.lab.address.ip())).args(["create", "smol"]));
-    assert_eq!(created.code, 0, "{created:?}");
+    let _server = ollama(&rig, &[("smol", SMALL)]);
 
     // This model cannot count. The first prompt runs into our cap; the second can end by itself.
     for api in ["openai-chat", "openai-responses", "anthropic"] {

@@ -1,6 +1,7 @@
 //! End-to-end tests of the built binary, with eBPF loaded. They need root: run them with `cargo xtask test`.
 
 mod apis;
+mod audit;
 mod cli;
 mod config;
 mod daemon;

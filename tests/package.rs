@@ -21,8 +21,10 @@ fn the_package_installs_and_its_binary_runs_the_demo() {
         probe-agent demo
         test -s probe-demo/explain.html
         test -s probe-demo/report.html
+        test -s probe-demo/audit.html
         dpkg --purge probe-agent";
     let run = rig.run(rig.command("unshare").args(["--mount", "sh", "-ec", script, "sh", &deb]));
     assert_eq!(run.shows("The config is valid").shows("9 of 9 found as injected").code, 0, "{}", run.stderr);
+    run.shows("choose steady-relay").shows("Avoid flaky-relay: it fails context and tools.");
     assert!(!run.stderr.contains("probe-agent.service"), "{}", run.stderr);
 }

@@ -174,6 +174,21 @@ tests:
               summary: The certificate of a expires within two days
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycertificateexpiring"
 
+  - name: one failed audit alerts, and one suspicion does not
+    interval: 1m
+    input_series:
+      - { series: 'relay_audit_checks_total{instance="vm",target="a",check="usage",result="fail"}', values: 0x30 1x60 }
+      - { series: 'relay_audit_checks_total{instance="vm",target="b",check="model",result="suspect"}', values: 0x30 1x60 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: RelayCheating }
+      - eval_time: 80m
+        alertname: RelayCheating
+        exp_alerts:
+          - exp_labels: { instance: vm, target: a, check: usage, severity: warning }
+            exp_annotations:
+              summary: Audits of a find fault with its usage
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycheating"
+
   - name: an outbox that does not drain, and then overflows
     interval: 1m
     input_series:

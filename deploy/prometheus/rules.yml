@@ -103,6 +103,14 @@ groups:
         annotations:
           summary: "The account pool of {{ $labels.target }} is saturated"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayratelimiting"
+      - alert: RelayCheating
+        expr: |
+          sum by (instance, target, check) (increase(relay_audit_checks_total{result="fail"}[1d])) > 0.5
+          or sum by (instance, target, check) (increase(relay_audit_checks_total{result="suspect"}[1d])) > 1.5
+        labels: { severity: warning }
+        annotations:
+          summary: "Audits of {{ $labels.target }} find fault with its {{ $labels.check }}"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycheating"
       - alert: RelayCertificateExpiring
         expr: max by (instance, target) (relay_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
         for: 1h

@@ -4,7 +4,8 @@
 //! Each module uses only those below it:
 //!
 //! ```text
-//! explain   report   probing     what people are told; what the agent does next
+//! explain   report               what people are told
+//! audit     probing              whether a relay cheats; what the agent does next
 //! score                          how probes are counted, and what passes
 //! verdict   watch                how an exchange ended, and whose fault that was
 //! timing                         jitter and stalls, and their causes
@@ -15,6 +16,7 @@
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
+pub mod audit;
 pub mod explain;
 pub mod model;
 mod pattern;

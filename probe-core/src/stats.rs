@@ -48,6 +48,18 @@ pub fn deviation(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count >= 2.0).then(|| f64::sqrt(squares / count))
 }
 
+/// The chance of at least `count` successes in `trials`, if each has the chance `rate`.
+pub fn binomial_tail(count: u32, trials: u32, rate: f64) -> f64 {
+    let mut log_ways = 0.0;
+    let chances = (0..=trials).map(|k| {
+        let chance =
+            (log_ways + rate.powi(k as i32).ln() + (1.0 - rate).powi((trials - k) as i32).ln()).exp();
+        log_ways += (f64::from(trials - k) / f64::from(k + 1)).ln();
+        chance
+    });
+    chances.collect::<Vec<f64>>().iter().skip(count as usize).sum()
+}
+
 /// The normal quantile for a two-sided 95% interval.
 const Z: f64 = 1.959_963_984_540_054;
 
@@ -68,6 +80,12 @@ mod tests {
         let values: Vec<u32> = (1..=20).collect();
         assert_eq!([50, 95, 99].map(|percent| percentile(&values, percent).unwrap()), [10, 19, 20]);
         assert_eq!(percentile::<u32>(&[], 50), None);
+    }
+
+    #[test]
+    fn a_binomial_tail_is_that_of_coins() {
+        assert!((binomial_tail(8, 10, 0.5) - 56.0 / 1024.0).abs() < 1e-12);
+        assert_eq!([binomial_tail(1, 10, 0.0), binomial_tail(10, 10, 1.0).round()], [0.0, 1.0]);
     }
 
     #[test]

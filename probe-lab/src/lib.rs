@@ -8,6 +8,7 @@ pub mod link;
 pub mod namespace;
 pub mod pki;
 pub mod relay;
+pub mod reseller;
 pub mod scenario;
 pub mod script;
 pub mod vendors;

@@ -38,6 +38,8 @@ pub enum Step {
 pub enum End {
     /// Ends the body, and keeps the connection.
     Tidy,
+    /// The same, and resets the connection when the next request comes. On HTTP/2, as `Tidy`.
+    ResetOnReuse,
     /// Leaves the body unended, and closes. On HTTP/1.1 a TLS close_notify comes before the FIN.
     Close,
     /// FIN with no close_notify.
@@ -96,6 +98,13 @@ impl Script {
     /// Sends each frame and then waits `gap`.
     pub fn paced(self, frames: &[String], gap: Duration) -> Self {
         frames.iter().fold(self, |script, frame| script.send(frame).wait(gap))
+    }
+
+    /// Of its waits.
+    pub fn duration(&self) -> Duration {
+        let waits =
+            self.steps.iter().filter_map(|step| if let Step::Wait(wait) = step { Some(wait) } else { None });
+        self.delay + waits.sum::<Duration>()
     }
 
     pub fn end(self, end: End) -> Self {

@@ -1,20 +1,40 @@
-//! A provider and three relays in front of it, for a report that has something to compare.
+//! A provider and three relays in front of it, for a report and an audit that have something to compare.
 
+use crate::reseller::{Cheat, Manner, Reseller};
 use crate::{Answer, End, Request, Script, ms};
 
 pub struct Vendor {
     pub name: &'static str,
     /// For a million input and output tokens.
     pub price: (f64, f64),
+    /// What an audit should find.
+    pub cheats: &'static [Cheat],
 }
 
 /// The first is the provider itself.
 pub const VENDORS: [Vendor; 4] = [
-    Vendor { name: "direct", price: (2.5, 10.0) },
-    Vendor { name: "steady-relay", price: (2.2, 9.0) },
-    Vendor { name: "flaky-relay", price: (1.8, 7.0) },
-    Vendor { name: "cheap-relay", price: (0.5, 2.0) },
+    Vendor { name: "direct", price: (2.5, 10.0), cheats: &[] },
+    Vendor { name: "steady-relay", price: (2.2, 9.0), cheats: &[Cheat::Limits(8)] },
+    Vendor { name: "flaky-relay", price: (1.8, 7.0), cheats: &[Cheat::CutContext(8000), Cheat::BrokenTools] },
+    Vendor {
+        name: "cheap-relay",
+        price: (0.5, 2.0),
+        cheats: &[Cheat::SwappedModel, Cheat::HiddenPrompt(350), Cheat::PaddedUsage(20)],
+    },
 ];
+
+/// The vendors with their cheats, under the same paths as in [`script`].
+pub fn resellers() -> impl Fn(&Request) -> Script + Send + Sync {
+    let manner = Manner { gap: std::time::Duration::from_micros(700), wait: ms(15), ..Manner::default() };
+    let all: Vec<(&str, Reseller)> = (0..)
+        .zip(&VENDORS)
+        .map(|(seed, vendor)| (vendor.name, Reseller::new(manner, vendor.cheats, 1.0, seed)))
+        .collect();
+    move |request| {
+        let named = all.iter().find(|(name, _)| request.path.split('/').nth(1) == Some(name));
+        named.map_or(Script::response(404, "text/plain"), |(_, reseller)| reseller.script(request))
+    }
+}
 
 /// Each vendor is under its name: `/flaky-relay/v1/...`.
 pub fn script(request: &Request) -> Script {

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod browser;
 pub mod capture;
+pub mod market;
 pub mod postgres;
 #[path = "../../probe-core/tests/scenarios/record.rs"]
 mod record;

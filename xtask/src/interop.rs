@@ -21,25 +21,28 @@ pub fn run(host: &Host) -> Result<()> {
             .context("Ollama comes from conda-forge, which needs micromamba on PATH")?;
     }
 
-    let model: PathBuf = host.target.join("model");
-    if !model.join("model.safetensors").exists() {
-        eprintln!("Downloading {MODEL} from Hugging Face into {}", model.display());
-        let files =
-            ["config.json", "generation_config.json", "special_tokens_map.json", "tokenizer_config.json"];
-        cmd!(
-            host.sh,
-            "{python}/hf download {MODEL} {files...} tokenizer.json model.safetensors --local-dir {model}"
-        )
-        .run()?;
+    let models: PathBuf = host.target.join("models");
+    for name in MODELS {
+        let model: PathBuf = models.join(name);
+        if !model.join("model.safetensors").exists() {
+            eprintln!("Downloading {name} from Hugging Face into {}", model.display());
+            let files =
+                ["config.json", "generation_config.json", "special_tokens_map.json", "tokenizer_config.json"];
+            cmd!(
+                host.sh,
+                "{python}/hf download HuggingFaceTB/{name} {files...} tokenizer.json model.safetensors --local-dir {model}"
+            )
+            .run()?;
+        }
     }
 
     let litellm: PathBuf = python.join("litellm");
     let tests =
-        test::end_to_end(host, &[("LITELLM", &litellm), ("OLLAMA", &ollama), ("OLLAMA_MODEL_DIR", &model)]);
+        test::end_to_end(host, &[("LITELLM", &litellm), ("OLLAMA", &ollama), ("MODELS_DIR", &models)]);
     Ok(tests
         .args(["--include-ignored", "--test-threads=1", "--nocapture", "proxies::", "interop::"])
         .run()?)
 }
 
 const OLLAMA: &str = "ollama=0.24.0=cpu*";
-const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const MODELS: [&str; 2] = ["SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"];

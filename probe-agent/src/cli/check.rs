@@ -8,11 +8,12 @@ use futures_util::stream::{self, StreamExt};
 use probe_core::model::{Traffic, Workload, counted};
 use probe_core::score::{Goals, Judgement};
 
+use super::notes::{kernel_or_note, note};
 use crate::kernel::Kernel;
 use crate::probe::Prober;
+use crate::render::text;
 use crate::render::text::live::Live;
 use crate::render::text::summary::Summary;
-use crate::render::text::{self, style};
 use crate::settings::{Options, Target, Thresholds};
 use crate::store::Entry;
 use crate::store::sqlite::{Store, Task, Writer};
@@ -78,10 +79,7 @@ pub fn run(args: Args) -> Result<bool> {
         .map(|(folder, store)| Writer::keeping_all(folder, store))
         .transpose()?;
     let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-    let kernel = loaded.transpose().unwrap_or_else(|error| {
-        note(&format!("no kernel timing, because {error:#}"));
-        None
-    });
+    let kernel = kernel_or_note(loaded);
     let traffic = if count.min(args.concurrency) > 1 { Traffic::Burst } else { Traffic::Manual };
     let mut out = anstream::stdout();
     if !args.json {
@@ -158,10 +156,6 @@ fn count(args: &Args, goals: Goals) -> Result<u32> {
         Some(_) => {}
     }
     Ok(args.count.unwrap_or((needed as u32).max(args.concurrency)))
-}
-
-fn note(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{} {text}", style::WARN.on("note:"));
 }
 
 /// The most probes that `--strict` runs without `--count`: enough to prove 95%.

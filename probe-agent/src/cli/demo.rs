@@ -7,29 +7,31 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
+use probe_core::audit::{Scope, Scorecard};
 use probe_core::explain::Explanation;
 use probe_core::model::{Price, Record};
 use probe_core::report::{Report, Samples};
 use probe_core::score::Facts;
 use probe_lab::scenario::{self, Scenario};
 use probe_lab::vendors::{self, VENDORS, Vendor};
-use probe_lab::{Lab, Setup};
+use probe_lab::{Conditions, Lab, Setup};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::audit::BUDGET;
 use super::files::save;
 use crate::kernel::Kernel;
-use crate::probe::{Probe, Prober};
+use crate::probe::{self, Probe, Prober};
 use crate::render::{html, text};
 use crate::settings::Period;
 use crate::settings::Query;
-use crate::settings::{Options, Target, trust};
+use crate::settings::{Contender, Field, Options, Target, trust};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one JSON record a line for the faults, and nothing else
     #[arg(long)]
     json: bool,
-    /// Where to write the two pages
+    /// Where to write the pages
     #[arg(long, value_name = "DIR", default_value = "probe-demo", conflicts_with = "json")]
     out: PathBuf,
 }
@@ -85,20 +87,23 @@ fn play(scenario: Scenario, kernel: &Arc<Kernel>) -> Result<Probe> {
 }
 
 fn prober(lab: &Lab, name: &str, reuse_after: Option<Duration>, kernel: &Arc<Kernel>) -> Result<Prober> {
+    Ok(Prober::new(target(lab, name, reuse_after)?.into(), Some(kernel.clone()), true))
+}
+
+fn target(lab: &Lab, name: &str, reuse_after: Option<Duration>) -> Result<Target> {
     let options = Options {
         no_key: true,
         idle_timeout: Some(Period(IDLE_TIMEOUT)),
         reuse_after: reuse_after.map(Period),
         ..Options::default()
     };
-    let target = Target::trusting(
+    Target::trusting(
         trust::parse_pem(&lab.pki.ca)?,
         Some(name),
         &format!("{}/{name}", lab.url()),
         "lab-model",
         &options,
-    )?;
-    Ok(Prober::new(target.into(), Some(kernel.clone()), true))
+    )
 }
 
 fn write_pages(folder: &Path, kernel: &Arc<Kernel>, out: &mut impl Write) -> Result<()> {
@@ -116,23 +121,29 @@ fn write_pages(folder: &Path, kernel: &Arc<Kernel>, out: &mut impl Write) -> Res
     let (record, traces) = outage?.into_stored();
     let explanation = Explanation::new(record, &traces, &[], None)?;
     write!(out, "\n{}\n", text::report::rankings(&report))?;
+    writeln!(out, "Now auditing the same three relays, of which two cheat…")?;
+    let card = audit(kernel)?;
+    writeln!(out, "\n{}", text::audit::scorecard(&card))?;
 
     let is_new = !folder.exists();
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot make {}; choose another folder with --out", folder.display()))?;
-    let (explain, ranking) = (folder.join("explain.html"), folder.join("report.html"));
+    let [explain, ranking, audited] =
+        ["explain.html", "report.html", "audit.html"].map(|name| folder.join(name));
+    save(&audited, &html::audit::render(&card, jiff::Timestamp::now()))?;
     save(&explain, &html::explain::render(&explanation))?;
     save(&ranking, &html::report::render(&report, &settings.zone, false))?;
     // Under sudo, what is new belongs to the person who asked.
     let owner = |name: &str| std::env::var(name).ok()?.parse().ok();
-    for path in [folder, &explain, &ranking].into_iter().filter(|_| is_new) {
+    for path in [folder, &explain, &ranking, &audited].into_iter().filter(|_| is_new) {
         std::os::unix::fs::lchown(path, owner("SUDO_UID"), owner("SUDO_GID"))?;
     }
     Ok(writeln!(
         out,
-        "Why a stream stalled:  {}\nWhich relay to buy:    {}",
+        "Why a stream stalled:  {}\nWhich relay to buy:    {}\nWhich relay cheats:    {}",
         explain.display(),
-        ranking.display()
+        ranking.display(),
+        audited.display()
     )?)
 }
 
@@ -143,7 +154,7 @@ fn survey(kernel: &Arc<Kernel>) -> Result<Vec<Record>> {
         let mut record = prober.run(&|_| {}).await.record;
         record.last.frames = None;
         record.baseline = Some(VENDORS[0].name.into()).filter(|baseline| baseline != vendor.name);
-        record.price = Some(Price { input: vendor.price.0, output: vendor.price.1 });
+        record.price = Some(price(vendor));
         record
     };
     lab.client.run(|| {
@@ -154,6 +165,25 @@ fn survey(kernel: &Arc<Kernel>) -> Result<Vec<Record>> {
         });
         crate::runtime::block_on(join_all(turns.map(|(vendor, prober, turn)| one(vendor, prober, turn))))
     })
+}
+
+fn audit(kernel: &Arc<Kernel>) -> Result<Scorecard> {
+    let link = Conditions { delay: Duration::from_millis(1), ..Conditions::default() };
+    let lab = Lab::start(Setup { link, ..Setup::default() }, vendors::resellers())?;
+    lab.client.run(|| {
+        let contender = |vendor: &Vendor| {
+            let target = target(&lab, vendor.name, None)?.into();
+            Ok(Contender { target, price: Some(price(vendor)), baseline: Some(0), tokenizer: None })
+        };
+        let mut baselines: Vec<Contender> = VENDORS.iter().map(contender).collect::<Result<_>>()?;
+        let field = Field { relays: baselines.split_off(1), baselines };
+        let scope = Scope { idle: Duration::from_secs(1), ..Scope::default() };
+        crate::runtime::block_on(probe::audit(&field, &scope, BUDGET, Some(kernel), &|_| {}))
+    })
+}
+
+fn price(vendor: &Vendor) -> Price {
+    Price { input: vendor.price.0, output: vendor.price.1, currency: "USD".parse().ok() }
 }
 
 /// Shorter than the default, so that the silent drop does not keep people waiting.

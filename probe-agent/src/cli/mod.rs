@@ -1,5 +1,6 @@
 //! The command line, with one module for each command. Each returns whether all was well.
 
+mod audit;
 mod check;
 mod demo;
 mod doctor;
@@ -8,6 +9,7 @@ mod export;
 mod files;
 mod generate;
 mod import;
+mod notes;
 mod report;
 mod run;
 mod watch;
@@ -27,6 +29,8 @@ use crate::render::text::style::BAD;
 enum Cli {
     /// Probe a relay now, and explain the result
     Check(Box<check::Args>),
+    /// Vet relays before you pay: find cheats and limits, and get a recommendation
+    Audit(Box<audit::Args>),
     /// Probe on a schedule, keep the history, and serve metrics
     Run(run::Args),
     /// Show why a stored probe went as it did, or list the bad ones
@@ -60,6 +64,7 @@ pub fn main() -> ExitCode {
 
     let result = match cli {
         Cli::Check(args) => check::run(*args),
+        Cli::Audit(args) => audit::run(&args),
         Cli::Run(args) => run::run(&args),
         Cli::Explain(args) => explain::run(&args),
         Cli::Report(args) => report::run(&args),

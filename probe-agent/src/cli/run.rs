@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use probe_core::audit::Scope;
 use probe_core::model::counted;
 
 use crate::render::text::table;
@@ -49,18 +50,32 @@ pub fn run(args: &Args) -> Result<bool> {
 fn row(plan: &Plan) -> Vec<String> {
     let daily = |interval: std::time::Duration, size: u64| size as f64 * 86_400.0 / interval.as_secs_f64();
     let probes = daily(plan.interval, 1) + plan.burst.map_or(0.0, |burst| daily(burst.interval, burst.size));
-    let tokens = probes * plan.target.cost_model().guess() as f64;
+    let (prompt, output) = Scope::cheap().usual_tokens(false);
+    let audits = plan.audit_interval.map_or(0.0, |interval| daily(interval, prompt + output));
+    let tokens = probes * plan.target.cost_model().guess() as f64 + audits;
     let is_over = tokens > plan.allowance().budget(Timestamp::now()).sustained_per_day();
     let bursts = plan.burst.map(|burst| {
         format!(", {} at once every {}", burst.size, humantime::format_duration(burst.interval))
     });
+    let audits = plan
+        .audit_interval
+        .map(|interval| format!(", an audit every {}", humantime::format_duration(interval)));
     vec![
         plan.target.name.clone(),
         plan.target.shown_url(),
         plan.target.prompt.model.clone(),
-        format!("{}{}", humantime::format_duration(plan.interval), bursts.unwrap_or_default()),
+        format!(
+            "{}{}{}",
+            humantime::format_duration(plan.interval),
+            bursts.unwrap_or_default(),
+            audits.unwrap_or_default()
+        ),
         format!("about {:.0}", (tokens / 1000.0).ceil() * 1000.0),
         plan.daily_tokens.to_string(),
-        if is_over { "some probes will be skipped".into() } else { String::new() },
+        match (is_over, plan.audit_interval) {
+            (false, _) => String::new(),
+            (true, None) => "some probes will be skipped".into(),
+            (true, Some(_)) => "some audits or probes will be skipped".into(),
+        },
     ]
 }

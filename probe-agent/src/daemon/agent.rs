@@ -8,17 +8,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use probe_core::model::{Record, Traffic, Workload};
+use probe_core::model::{Audit, Record, Traffic, Workload};
 use probe_core::probing::{Account, Budget, Skip, Slots};
 use probe_core::score::Rolling;
 use tokio::task::{JoinSet, spawn_local};
 
+use super::audits;
 use crate::clock::unix_now;
 use crate::export::otlp::Otlp;
 use crate::export::prometheus::{AgentMetrics, RelayMetrics};
 use crate::kernel::Kernel;
 use crate::probe::{Probe, Prober};
-use crate::settings::{Config, Plan, digest};
+use crate::settings::{Config, Plan, Target, digest};
 use crate::store::sqlite::{Store, Task, Writer};
 use crate::store::{Entry, History};
 
@@ -42,6 +43,8 @@ struct Job {
     prober: Prober,
     region: Option<String>,
     trace_sample: f64,
+    /// The latest audit, until a probe's record takes it into the history.
+    unstored_audit: RefCell<Option<Audit>>,
 }
 
 impl Agent {
@@ -55,11 +58,22 @@ impl Agent {
         }
         self.writer.submit(Task::Retain(config.retention));
         let mut loops = JoinSet::new();
+        let targets: Vec<Rc<Target>> = config.plans.iter().map(|plan| plan.target.clone()).collect();
         for (plan, prober) in config.plans.into_iter().zip(probers) {
             self.relays.declare(&plan, config.region.as_deref());
             let region = config.region.clone();
-            let job =
-                Rc::new(Job { agent: self.clone(), plan, prober, region, trace_sample: config.trace_sample });
+            let job = Rc::new(Job {
+                agent: self.clone(),
+                plan,
+                prober,
+                region,
+                trace_sample: config.trace_sample,
+                unstored_audit: None.into(),
+            });
+            if let Some(interval) = job.plan.audit_interval {
+                let baseline = targets.iter().find(|target| Some(&target.name) == job.plan.baseline.as_ref());
+                loops.spawn_local(job.clone().repeat_audits(interval, baseline.cloned()));
+            }
             if let Some(burst) = job.plan.burst {
                 loops.spawn_local(job.clone().repeat(Traffic::Burst, burst.interval, burst.size));
             }
@@ -85,6 +99,32 @@ impl Agent {
             Some(bound) => drop(self.relays.wilson.of(name, &[]).set(bound)),
             None => self.relays.wilson.forget(name),
         }
+    }
+
+    fn save(&self, name: &str, account: &Account) {
+        let json = serde_json::to_string(&account.budget).expect("a budget has only string keys");
+        self.writer.submit(Task::State(budget_key(name), json));
+    }
+
+    /// `None` once a reload has removed the target.
+    fn with_account<T>(&self, name: &str, work: impl FnOnce(&mut Account) -> T) -> Option<T> {
+        self.accounts.borrow_mut().get_mut(name).map(|(_, account)| work(account))
+    }
+
+    /// A round that a reload or a stop cuts short stays charged in full.
+    fn reserve_audit(&self, name: &str) -> Result<u64, Skip> {
+        let admit = |account: &mut Account| {
+            account.admit_audit(Timestamp::now()).inspect(|_| self.save(name, account))
+        };
+        self.with_account(name, admit).unwrap_or(Err(Skip::Busy))
+    }
+
+    fn settle_audit(&self, name: &str, reserved: u64, spent: u64) {
+        self.with_account(name, |account| {
+            account.budget.settle(reserved, spent, Timestamp::now());
+            self.save(name, account);
+            self.relays.tokens_spent.of(name, &[]).inc_by(spent);
+        });
     }
 
     /// Every target has an account after this, even if the history cannot be read.
@@ -155,6 +195,39 @@ impl Job {
         }
     }
 
+    /// The baseline's requests come out of its own budget. If that has none to spare, the round goes without it.
+    async fn repeat_audits(self: Rc<Self>, interval: Duration, baseline: Option<Rc<Target>>) {
+        let (agent, name) = (&self.agent, &self.plan.target.name);
+        let slots = Slots::new(interval, u64::from_be_bytes(digest(&format!("{name}/audit"))));
+        loop {
+            next(slots).await;
+            let is_stored = self.unstored_audit.borrow().is_none();
+            let budget = match if is_stored { agent.reserve_audit(name) } else { Err(Skip::Busy) } {
+                Ok(budget) => budget,
+                Err(skip) => {
+                    agent.relays.skipped_audits.of(name, &[("reason", skip.into())]).inc();
+                    continue;
+                }
+            };
+            let direct =
+                baseline.clone().and_then(|target| Some((agent.reserve_audit(&target.name).ok()?, target)));
+            let round =
+                audits::run(&self.plan, budget, direct.clone().map(|(budget, target)| (target, budget)))
+                    .await;
+            agent.settle_audit(name, budget, round.spent);
+            direct
+                .inspect(|(budget, target)| agent.settle_audit(&target.name, *budget, round.baseline_spent));
+            for one in &round.audit.checks {
+                agent
+                    .relays
+                    .audit_checks
+                    .of(name, &[("check", one.check.into()), ("result", one.result.into())])
+                    .inc();
+            }
+            self.unstored_audit.replace(Some(round.audit));
+        }
+    }
+
     /// Returns the tokens reserved for each probe, or the reason to skip the slot.
     fn admit(&self, traffic: Traffic) -> Result<u64, Skip> {
         let admit = |account: &mut Account| {
@@ -184,6 +257,7 @@ impl Job {
         (record.traffic, record.slot, record.price) = (traffic, Some(slot), plan.price);
         (record.region, record.baseline) = (self.region.clone(), plan.baseline.clone());
         record.first_token_target_ms = Some(plan.first_token_target_ms);
+        record.audit = self.unstored_audit.take();
 
         log(record);
         agent.own.observe(&probe);
@@ -210,13 +284,11 @@ impl Job {
     }
 
     fn save(&self, account: &Account) {
-        let json = serde_json::to_string(&account.budget).expect("a budget has only string keys");
-        self.agent.writer.submit(Task::State(budget_key(&self.plan.target.name), json));
+        self.agent.save(&self.plan.target.name, account);
     }
 
-    /// `None` once a reload has removed the target.
     fn with_account<T>(&self, work: impl FnOnce(&mut Account) -> T) -> Option<T> {
-        self.agent.accounts.borrow_mut().get_mut(&self.plan.target.name).map(|(_, account)| work(account))
+        self.agent.with_account(&self.plan.target.name, work)
     }
 }
 

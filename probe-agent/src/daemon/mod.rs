@@ -1,6 +1,7 @@
 //! The life of `run`: start, reload, stop.
 
 mod agent;
+mod audits;
 mod clients;
 mod pages;
 mod server;

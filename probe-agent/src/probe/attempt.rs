@@ -4,12 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use probe_core::audit::Twist;
 use probe_core::model::{
     Connection, End, Ending, Exchange, Failure, FailureKind, Head, Idle, Mark, Outcome, Request, Role, Span,
     Time,
 };
 use probe_core::probing::{Phase, Progress, Timeouts};
-use probe_core::response::{Evidence, Expectation, Recorder};
+use probe_core::response::{Evidence, Expectation};
 use probe_core::verdict::Verdict;
 
 use super::exchange::{Asking, Received};
@@ -32,6 +33,10 @@ pub struct Setting<'a> {
     pub deadline: Time,
     pub proven: bool,
     pub keeps_body: bool,
+    /// Set in an audit.
+    pub twist: Option<&'a Twist>,
+    /// How long the connection is left idle after a warm-up.
+    pub reuse_after: Option<Duration>,
     /// The server's refusals of body fields, which rewrite each request.
     pub refusals: &'a [String],
     pub observer: Observer<'a>,
@@ -55,7 +60,7 @@ impl<'a> Try<'a> {
     }
 
     /// The last connection holds any before it. Each has an exchange, even if it never came up.
-    pub async fn run(mut self) -> (Connection, Option<Recorder>) {
+    pub async fn run(mut self) -> (Connection, Received) {
         let Setting { target, kernel, observer, .. } = self.setting;
         let (keepalive, proxied) = (target.route.keepalive, target.route.proxy.is_some());
         while let Some(question) = self.questions.pop() {
@@ -72,7 +77,7 @@ impl<'a> Try<'a> {
             }
             self.connection.host.pauses = host::pauses_since(self.connection.started);
         }
-        (self.connection, self.received.recorder)
+        (self.connection, self.received)
     }
 
     fn progress(&self) -> Progress {
@@ -224,7 +229,7 @@ impl<'a> Try<'a> {
     /// Leaves the connection as a pool would, for as long as was asked after a warm-up. Returns whether it is still open.
     async fn rest(&mut self, session: &mut Session, after: Role, driver: &mut Driver<'_>) -> bool {
         let (target, start) = (self.setting.target, clock::now());
-        let on_purpose = target.reuse_after.filter(|_| after == Role::WarmUp);
+        let on_purpose = self.setting.reuse_after.filter(|_| after == Role::WarmUp);
         let idle = on_purpose.unwrap_or_default();
         let mut progress = Progress::new(start, start + idle, Timeouts { idle, ..target.timeouts }, false);
         progress.enter(Phase::Idle, start);

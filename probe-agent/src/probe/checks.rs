@@ -17,8 +17,8 @@ use crate::transport::driver::Driver;
 use crate::transport::tls;
 use crate::transport::wire::Wire;
 
-/// Does nothing unless the try failed before any response.
-pub async fn run(setting: Setting<'_>, connection: &Connection) -> Checks {
+/// Does nothing unless the try failed before any response. `question` makes another like the one that failed.
+pub async fn run(setting: Setting<'_>, connection: &Connection, question: &dyn Fn() -> Question) -> Checks {
     let (evidence, mut checks) = (Evidence::of_last(connection), Checks::default());
     let peer = connection.connect.and(connection.peer.as_deref()).and_then(|peer| peer.parse().ok());
     let Some(peer) = peer.filter(|_| evidence.exchange.head.is_none()) else { return checks };
@@ -34,19 +34,19 @@ pub async fn run(setting: Setting<'_>, connection: &Connection) -> Checks {
         checks.reconnects = Some(redial(peer, None, path.patience).await.is_ok());
     }
     if matches!(how, Ending::Cut(_)) && body_bytes > LARGE_BODY_BYTES && !evidence.is_reused {
-        checks.is_cut_again = is_cut_again(Setting { keeps_body: false, kernel: None, ..setting }).await;
+        checks.is_cut_again =
+            is_cut_again(Setting { keeps_body: false, kernel: None, ..setting }, question()).await;
     }
     checks
 }
 
 /// `None` unless a small request is answered first.
-async fn is_cut_again(setting: Setting<'_>) -> Option<bool> {
+async fn is_cut_again(setting: Setting<'_>, large: Question) -> Option<bool> {
     let ask = async |question: Question| Try::new(setting, vec![question]).run().await.0.exchanges.pop();
     let prompt = &setting.target.prompt;
     ask(prompt.small_question(setting.refusals, Role::Probe)).await?.head.filter(Head::is_success)?;
     // With nothing expected of it, a tool call draws no second turn.
-    let large =
-        ask(Question { expectation: Expectation::Anything, ..prompt.question(setting.refusals) }).await?;
+    let large = ask(Question { expectation: Expectation::Anything, ..large }).await?;
     Some(large.head.is_none() && matches!(large.end.how, Ending::Cut(_)))
 }
 

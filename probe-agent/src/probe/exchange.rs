@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use http::response::Parts;
+use probe_core::audit::Twist;
 use probe_core::model::{
     End, Ending, Exchange, Head, KEPT_HEADERS, Mark, REQUEST_ID_HEADERS, is_protocol_value,
 };
@@ -26,7 +27,7 @@ pub struct Asking<'a> {
 #[derive(Default)]
 pub struct Received {
     pub recorder: Option<Recorder>,
-    /// The whole body, if it is to be sent back.
+    /// The whole body, if it is to be sent back or audited.
     pub transcript: Vec<u8>,
     /// It gave a finish reason or its end marker.
     pub has_finished: bool,
@@ -51,16 +52,20 @@ impl Asking<'_> {
         driver: &mut Driver<'_>,
         received: &mut Received,
     ) -> Result<Infallible, Ending> {
-        let (Setting { target, confidential, keeps_body, .. }, question) = (*self.setting, self.question);
+        let (Setting { target, confidential, keeps_body, twist, .. }, question) =
+            (*self.setting, self.question);
         let (asked, start, exchange) = (clock::now(), driver.wire.written(), &mut *self.exchange);
         driver.progress.enter(Phase::FirstByte, asked);
         // Boxed, so that its kB are not held for as long as the stream runs.
-        let begun = Box::pin(session.send(
-            driver,
-            &target.route,
-            confidential.headers.clone(),
-            question.body.clone(),
-        ))
+        let begun = Box::pin(async {
+            let mut headers = confidential.headers.clone();
+            if twist == Some(&Twist::Uncompressed) {
+                headers.insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
+            }
+            let other = if let Some(Twist::Model(name)) = twist { Some(target.url_for(name)) } else { None };
+            let url = other.as_ref().unwrap_or(&target.route.url);
+            session.send(driver, &target.route, url, headers, question.body.clone()).await
+        })
         .await;
         exchange.request.written = Some(driver.wire.take_writes().first().map_or(asked, |(at, _)| *at));
         let (parts, mut response) = begun.inspect_err(|_| exchange.before_head = session.before_head())?;
@@ -75,7 +80,7 @@ impl Asking<'_> {
         if keeps_body && question.expectation.is_known() {
             decoder = decoder.recording();
         }
-        if matches!(question.expectation, Expectation::Call(_)) {
+        if twist.is_some() || matches!(question.expectation, Expectation::Call(_)) {
             decoder = decoder.transcribing();
         }
         let ended = read_body(session, &mut response, driver, &mut decoder).await;

@@ -3,8 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use probe_core::audit::{Ask, Twist};
 use probe_core::model::{
     Attempt, Connection, Finding, Outcome, Record, Role, SCHEMA, Time, Traffic, Workload, round_ms,
 };
@@ -39,6 +41,8 @@ pub struct Probe {
     /// What was found in the tries before the last.
     earlier: Vec<Finding>,
     bodies: Vec<Option<RawBody>>,
+    /// In an audit, the last response's body as it came.
+    pub(super) transcript: Vec<u8>,
 }
 
 /// A response's bytes, and the secrets that they may echo.
@@ -71,14 +75,23 @@ impl Prober {
     }
 
     pub async fn run(&self, observer: Observer<'_>) -> Probe {
+        self.probe(None, observer).await
+    }
+
+    /// With an `ask`, that takes the workload's place.
+    pub(super) async fn probe(&self, ask: Option<&Ask>, observer: Observer<'_>) -> Probe {
+        let most_retries = match ask.map(|ask| &ask.twist) {
+            Some(Twist::Concurrent | Twist::Model(_)) => 0,
+            _ => self.target.retries,
+        };
         let (target, started_at, started) = (&self.target, Timestamp::now(), clock::now());
         let mut deadline = started + target.timeouts.total;
         let (mut attempts, mut traces, mut earlier, mut bodies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (last, ended) = loop {
+        let (last, ended, transcript) = loop {
             // The time that a connection is left idle on purpose is no wait for the relay.
-            deadline = deadline + target.reuse_after.unwrap_or_default();
-            let (connection, finding, body) = self.try_once(deadline, observer).await;
+            deadline = deadline + self.reuse_after(ask).unwrap_or_default();
+            let (connection, finding, body, transcript) = self.try_once(ask, deadline, observer).await;
             let (evidence, retries) = (Evidence::of_last(&connection), attempts.len() as u32);
             let exchange = evidence.exchange;
             let retryable = is_retryable(exchange, Timestamp::now()) && !is_conclusive(&evidence);
@@ -94,8 +107,8 @@ impl Prober {
             });
             traces.push(connection);
             bodies.push(body);
-            if !retryable || retries >= target.retries || clock::now() + wait >= deadline {
-                break (finding, ended);
+            if !retryable || retries >= most_retries || clock::now() + wait >= deadline {
+                break (finding, ended, transcript);
             }
             earlier.push(finding);
             tokio::time::sleep(wait).await;
@@ -120,19 +133,27 @@ impl Prober {
             prompt_bytes: Some(target.prompt.bytes()),
             first_token_target_ms: None,
             silenced_probes: None,
+            audit: None,
             elapsed_ms: Some(round_ms(ended.ms_since(started))),
             last,
             attempts,
         };
-        Probe { record, traces, earlier, bodies }
+        Probe { record, traces, earlier, bodies, transcript }
+    }
+
+    fn reuse_after(&self, ask: Option<&Ask>) -> Option<Duration> {
+        ask.map_or(self.target.reuse_after, |ask| {
+            if let Twist::Reused(idle) = ask.twist { Some(idle) } else { None }
+        })
     }
 
     /// A request that is refused only for the spelling of a field is our guess gone wrong, not a try of the relay's.
     async fn try_once(
         &self,
+        ask: Option<&Ask>,
         deadline: Time,
         observer: Observer<'_>,
-    ) -> (Connection, Finding, Option<RawBody>) {
+    ) -> (Connection, Finding, Option<RawBody>, Vec<u8>) {
         loop {
             let (target, confidential) = (&*self.target, self.target.secrets.current());
             let (prompt, refusals) = (&target.prompt, self.refusals.borrow().clone());
@@ -143,35 +164,49 @@ impl Prober {
                 deadline,
                 proven: self.proven.get(),
                 keeps_body: self.keeps_bodies && prompt.is_all_ours(),
+                twist: ask.map(|ask| &ask.twist),
+                reuse_after: self.reuse_after(ask),
                 refusals: &refusals,
                 observer,
             };
-            let warm_up = target.reuse_after.map(|_| prompt.small_question(&refusals, Role::WarmUp));
-            let questions = warm_up.into_iter().chain([prompt.question(&refusals)]).collect();
-            let (mut connection, recorder) = Try::new(setting, questions).run().await;
-            if self.learn(&Evidence::of_last(&connection), refusals.len()) {
+            let warm_up = setting.reuse_after.map(|_| prompt.small_question(&refusals, Role::WarmUp));
+            let question = || {
+                ask.map_or_else(|| prompt.question(&refusals), |ask| prompt.audit_question(ask, &refusals))
+            };
+            let (mut connection, received) =
+                Try::new(setting, warm_up.into_iter().chain([question()]).collect()).run().await;
+            if self.learn(ask, &Evidence::of_last(&connection), &refusals) {
                 continue;
             }
-            connection.checks = Box::pin(checks::run(setting, &connection)).await;
+            connection.checks = Box::pin(checks::run(setting, &connection, &question)).await;
             let mut finding = judge(&Evidence::of_last(&connection));
-            finding.quirks.extend(prompt.adaptations(&refusals).iter().map(ToString::to_string));
-            return (connection, finding, recorder.map(|recorder| (recorder, confidential)));
+            finding.quirks.extend(prompt.adaptations(ask, &refusals).iter().map(ToString::to_string));
+            return (
+                connection,
+                finding,
+                received.recorder.map(|recorder| (recorder, confidential)),
+                received.transcript,
+            );
         }
     }
 
-    /// Returns whether the next request will differ from this one, which knew of `known` refusals. A probe that ran beside
-    /// it may have learnt first.
-    fn learn(&self, evidence: &Evidence, known: usize) -> bool {
+    /// Returns whether the next request will differ from this one, which knew of the `known` refusals. A probe that ran
+    /// beside it may have learnt first.
+    fn learn(&self, ask: Option<&Ask>, evidence: &Evidence, known: &[String]) -> bool {
         let (prompt, exchange) = (&self.target.prompt, evidence.exchange);
-        let is_ours = prompt.workload != Workload::Replay || exchange.request.role == Role::WarmUp;
+        let is_ours =
+            ask.is_some() || prompt.workload != Workload::Replay || exchange.request.role == Role::WarmUp;
         let is_refusal =
             is_ours && exchange.head.as_ref().is_some_and(|head| matches!(head.status, 400 | 422));
         let Some(error) = evidence.reading.error.as_ref().filter(|_| is_refusal) else { return false };
+        let changes = |refusals: &[String]| prompt.adaptations(ask, refusals).len();
         let mut refusals = self.refusals.borrow_mut();
+        let before = changes(&refusals);
         refusals.push(error.message.clone());
-        let adaptations = prompt.adaptations(&refusals).len();
-        refusals.truncate(adaptations);
-        adaptations > known
+        if changes(&refusals) == before {
+            refusals.pop();
+        }
+        changes(&refusals) > changes(known)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use probe_core::model::{Finding, Workload, counted, human_ms};
+use probe_core::model::{CheckResult, Finding, Workload, counted, human_ms};
 use probe_core::report::{Incident, Report, SideBySide, Standing};
 use probe_core::score::{Latency, Part, Rate, Slice};
 
@@ -215,11 +215,42 @@ pub fn details(standing: &Standing) -> Vec<(&'static str, String)> {
         ));
     }
     lines.extend(
-        standing
-            .cost_per_answer
-            .map(|cost| ("cost", format!("{:.4} for 1,000 completed answers", cost * 1000.0))),
+        standing.cost_per_answer.map(|_| ("cost", format!("{} for 1,000 completed answers", cost(standing)))),
     );
+    let clear = standing.checks.iter().filter(|one| !one.worst.result.accuses());
+    let clear: Vec<String> = clear.map(|one| format!("{} {}", one.worst.check, one.worst.result)).collect();
+    if let Some(audits) = standing.checks.iter().map(|one| one.audits).max().filter(|_| !clear.is_empty()) {
+        lines.push(("audits", format!("{audits}: {}", clear.join(", "))));
+    }
     lines
+}
+
+pub fn cost(standing: &Standing) -> String {
+    super::scorecard::thousand_answers(
+        standing.cost_per_answer,
+        standing.price.and_then(|price| price.currency),
+    )
+}
+
+/// A ranking's column of costs is its last but one.
+pub fn drop_cost_unless_known<T>(standings: &[&Standing], headings: &mut Vec<&str>, rows: &mut [Vec<T>]) {
+    if standings.iter().all(|standing| standing.cost_per_answer.is_none()) {
+        headings.remove(headings.len() - 2);
+        rows.iter_mut().for_each(|row| drop(row.remove(row.len() - 2)));
+    }
+}
+
+/// The checks that speak against a target, each with its evidence.
+pub fn accusations<'a>(
+    standing: &'a Standing,
+    zone: &'a TimeZone,
+) -> impl Iterator<Item = (CheckResult, String)> {
+    standing.checks.iter().filter(|one| one.worst.result.accuses()).map(|one| {
+        let source = one.at.map_or("in its probes".into(), |at| {
+            format!("in {} of {}; at {}", one.accused, counted(one.audits, "audit"), local(at, zone))
+        });
+        (one.worst.result, format!("{}, {source}: {}", one.worst.check, one.worst.evidence))
+    })
 }
 
 /// A target as each region sees it.
@@ -236,7 +267,6 @@ pub fn region_cells(standing: &Standing, regions: &[&str]) -> Vec<String> {
 }
 
 pub const REGIONS_NOTE: &str = "First-try success, and P95 first token of the successes.";
-pub const SIGNS_NOTE: &str = "Signs of a swapped model or a padded bill. They are evidence, not proof.";
 
 /// When an incident ended, or that it has not.
 pub fn end(incident: &Incident, zone: &TimeZone) -> String {

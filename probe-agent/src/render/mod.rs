@@ -2,4 +2,5 @@
 
 mod figures;
 pub mod html;
+mod scorecard;
 pub mod text;

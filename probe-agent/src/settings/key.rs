@@ -22,7 +22,7 @@ pub fn from_file(path: &Path) -> Result<String> {
 }
 
 /// The provider's usual variable holds the provider's key, so it goes unasked only where the provider's SDK would send it.
-fn usual_variable(api: Api, url: &Url) -> Result<&'static str> {
+pub fn usual_variable(api: Api, url: &Url) -> Result<&'static str> {
     let facts = api.dialect().facts();
     let host = url.host_str().unwrap_or("").trim_end_matches('.');
     // OpenAI has regional hosts, such as eu.api.openai.com.

@@ -1,6 +1,7 @@
 //! What the user asked for, in flags or in the config file, checked. Nothing here changes once it is read, but a key.
 
 mod config;
+mod contenders;
 mod database;
 mod endpoint;
 mod goals;
@@ -15,20 +16,23 @@ mod route;
 mod secrets;
 mod target;
 mod text_file;
+pub mod tokenizer;
 pub mod trust;
 mod values;
 mod watch;
 
 pub use self::config::{Collector, Config, Fixed, KernelUse, Plan};
+pub use self::contenders::{Contender, Field, Relays};
 pub use self::database::Address;
 pub use self::endpoint::Proxy;
 pub use self::goals::Thresholds;
-pub use self::options::{HttpVersion, Options};
+pub use self::options::{HttpVersion, Options, name_parser};
 pub use self::prompt::Question;
 pub use self::query::Query;
 pub use self::retention::Retention;
 pub use self::route::Route;
 pub use self::secrets::Confidential;
 pub use self::target::{Target, digest};
+pub use self::tokenizer::Tokenizer;
 pub use self::values::{Period, moment};
 pub use self::watch::{Filter, Peer, cgroup_id};

@@ -183,7 +183,7 @@ pub fn header(line: &str) -> Result<(HeaderName, HeaderValue)> {
     Ok((name, value))
 }
 
-fn name_parser<T>(all: &'static [T]) -> impl TypedValueParser<Value = T>
+pub fn name_parser<T>(all: &'static [T]) -> impl TypedValueParser<Value = T>
 where
     T: Copy + Send + Sync + Into<&'static str> + FromStr<Err = strum::ParseError>,
 {

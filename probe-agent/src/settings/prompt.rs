@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use probe_core::audit::{Ask, Twist};
 use probe_core::model::{Api, Call, Codes, Count, Role, Workload};
 use probe_core::probing::CostModel;
 use probe_core::response::{Expectation, add_second_turn};
@@ -111,13 +112,20 @@ impl Prompt {
 
     /// A short count, whatever the workload.
     pub fn small_question(&self, refusals: &[String], role: Role) -> Question {
-        let (dialect, count) = (self.api.dialect(), Count::of_length(Count::BRIEF, fastrand::u32(..)));
-        let mut body = dialect.body(&self.model, &count.prompt(), self.max_tokens);
-        let extra = self.extra_body.iter().filter_map(Value::as_object).flatten();
-        let settings = extra.filter(|(name, _)| !PROMPT_FIELDS.contains(&name.as_str()));
-        json_patch::merge(&mut body, &settings.map(|(name, value)| (name.clone(), value.clone())).collect());
-        refusals.iter().for_each(|refusal| _ = dialect.adapt(&mut body, refusal));
+        let count = Count::of_length(Count::BRIEF, fastrand::u32(..));
+        let mut body = self.bare_body(&self.model, &count.prompt(), self.max_tokens);
+        self.adapt(&mut body, refusals);
         self.ask(&body, Expectation::Count(count), role)
+    }
+
+    /// One of an audit's requests, whatever the workload.
+    pub fn audit_question(&self, ask: &Ask, refusals: &[String]) -> Question {
+        self.ask(&self.audit_body(ask, refusals).0, ask.expectation.clone(), Role::Probe)
+    }
+
+    /// A cap that was set for the user's own prompt may be too small for ours.
+    pub fn audit_cap(&self) -> u64 {
+        if self.is_own() { self.max_tokens.max(USUAL_CAP) } else { self.max_tokens }
     }
 
     /// Sends back the tool call in `reply`, with a result that asks for a count.
@@ -125,13 +133,17 @@ impl Prompt {
         let mut body: Value = serde_json::from_slice(&first.body).expect("we wrote this JSON");
         let count = Count::from_random(fastrand::u32(..));
         let is_unsigned = add_second_turn(self.api, &mut body, reply, count);
-        refusals.iter().for_each(|refusal| _ = self.api.dialect().adapt(&mut body, refusal));
+        self.adapt(&mut body, refusals);
         self.ask(&body, Expectation::Count(count), Role::ToolResult { is_unsigned })
     }
 
-    /// How these refusals change the body.
-    pub fn adaptations(&self, refusals: &[String]) -> Vec<&'static str> {
-        if refusals.is_empty() { Vec::new() } else { self.body("", refusals).1 }
+    /// How these refusals change the body of a probe, or of this request of an audit.
+    pub fn adaptations(&self, ask: Option<&Ask>, refusals: &[String]) -> Vec<&'static str> {
+        match ask {
+            _ if refusals.is_empty() => Vec::new(),
+            Some(ask) => self.audit_body(ask, refusals).1,
+            None => self.body("", refusals).1,
+        }
     }
 
     /// Whether the request holds no words of the user's, which the model could repeat in a way that no scrubber finds.
@@ -155,7 +167,9 @@ impl Prompt {
             (.., Workload::Tool) => Call { first: 100, last: 100 }.prompt().len(),
             _ => Count::from_random(0).prompt().len(),
         };
-        bytes as u64
+        let added =
+            self.extra_body.iter().flat_map(|extra| ADDED_FIELDS.iter().filter_map(|name| extra.get(name)));
+        (bytes + added.map(|field| field.to_string().len()).sum::<usize>()) as u64
     }
 
     /// What a probe may cost, as far as is known before it.
@@ -198,11 +212,42 @@ impl Prompt {
         if let Some(extra) = &self.extra_body {
             json_patch::merge(&mut body, extra);
         }
+        let adaptations = self.adapt(&mut body, refusals);
+        (body, adaptations)
+    }
+
+    fn audit_body(&self, ask: &Ask, refusals: &[String]) -> (Value, Vec<&'static str>) {
+        let (dialect, cap) = (self.api.dialect(), ask.token_cap.unwrap_or(self.audit_cap()));
+        let model = if let Twist::Model(name) = &ask.twist { name } else { &self.model };
+        let mut body = self.bare_body(model, &ask.prompt, cap);
+        for place in dialect.facts().cap_fields {
+            body.pointer_mut(place).into_iter().for_each(|field| *field = cap.into());
+        }
+        match &ask.twist {
+            Twist::With(parameter) => dialect.set(&mut body, parameter),
+            Twist::Tool => dialect.offer_tool(&mut body),
+            _ => {}
+        }
+        let adaptations = self.adapt(&mut body, refusals);
+        (body, adaptations)
+    }
+
+    /// With the user's settings, and none of the fields that would add to the prompt or shape its answer.
+    fn bare_body(&self, model: &str, text: &str, cap: u64) -> Value {
+        let mut body = self.api.dialect().body(model, text, cap);
+        let is_setting = |name: &str| !PROMPT_FIELDS.iter().chain(&ADDED_FIELDS).any(|field| *field == name);
+        let extra = self.extra_body.iter().filter_map(Value::as_object).flatten();
+        let settings = extra.filter(|(name, _)| is_setting(name));
+        json_patch::merge(&mut body, &settings.map(|(name, value)| (name.clone(), value.clone())).collect());
+        body
+    }
+
+    fn adapt(&self, body: &mut Value, refusals: &[String]) -> Vec<&'static str> {
         let mut adaptations = Vec::new();
-        for adaptation in refusals.iter().filter_map(|refusal| dialect.adapt(&mut body, refusal)) {
+        for adaptation in refusals.iter().filter_map(|refusal| self.api.dialect().adapt(body, refusal)) {
             adaptations.extend(Some(adaptation).filter(|new| !adaptations.contains(new)));
         }
-        (body, adaptations)
+        adaptations
     }
 }
 
@@ -223,6 +268,18 @@ fn holds_only_settings(value: &Value) -> bool {
 }
 
 const PROMPT_FIELDS: [&str; 3] = ["messages", "input", "contents"];
+/// The model reads these too, and they are billed as part of the prompt.
+const ADDED_FIELDS: [&str; 9] = [
+    "system",
+    "instructions",
+    "systemInstruction",
+    "tools",
+    "functions",
+    "tool_choice",
+    "toolConfig",
+    "parallel_tool_calls",
+    "response_format",
+];
 const LONGEST_NAME: usize = 32;
 const USUAL_CAP: u64 = 2048;
 /// Four tokens for each number, where every digit is one, and room to think.

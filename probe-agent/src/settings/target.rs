@@ -101,6 +101,16 @@ impl Target {
         self.prompt.cost_model(self.reuse_after.is_some())
     }
 
+    /// Its endpoint, whatever the model.
+    pub fn relay_url(&self) -> Url {
+        self.url_for("")
+    }
+
+    /// Where a request for another model goes: Gemini has the name in the path.
+    pub fn url_for(&self, model: &str) -> Url {
+        endpoint::complete(self.route.url.clone(), self.prompt.api, model)
+    }
+
     /// The endpoint, for people: no query and no secret.
     pub fn shown_url(&self) -> String {
         self.secrets.current().scrubber.clean(&self.route.url[..url::Position::AfterPath], 200)

@@ -12,11 +12,15 @@ pub fn read_text(path: &Path, what: &str) -> Result<String> {
 
 /// The same, with its line ends as they are.
 pub fn read_verbatim(path: &Path, what: &str) -> Result<String> {
+    read_within(path, what, MOST_MIB)
+}
+
+pub fn read_within(path: &Path, what: &str, most_mib: u64) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((most_mib << 20) + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read the {what} {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "the {what} {} is over 16 MiB", path.display());
+    ensure!(bytes.len() as u64 <= most_mib << 20, "the {what} {} is over {most_mib} MiB", path.display());
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text =
         text.with_context(|| format!("the {what} {} is not UTF-8 text; save it as UTF-8", path.display()))?;
@@ -24,4 +28,4 @@ pub fn read_verbatim(path: &Path, what: &str) -> Result<String> {
 }
 
 /// About four million tokens of prompt.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const MOST_MIB: u64 = 16;

@@ -33,7 +33,7 @@ columns! {
     jitter_generation_ms, jitter_local_ms, prompt_tokens, output_tokens, reasoning_tokens, answer_bytes,
     reasoning_bytes, replied_model, buffered, stalls, network_stalls, retransmits,
     parse_success, sdk_raises_in, untimed, silenced_probes, first_token_network_ms, first_token_buffer_ms,
-    first_token_server_ms, upstream_reported_ms, relay, workload,
+    first_token_server_ms, upstream_reported_ms, relay, workload, currency, audit,
 }
 
 /// Calls `each` with the facts in a record's JSON, or with `None` if it is no record.

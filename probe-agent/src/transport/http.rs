@@ -18,7 +18,7 @@ use probe_core::model::limits::Limit;
 use probe_core::model::{BeforeHead, Close, Cut, Ending, Flight, IdleClose, limits};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::InspectReader;
-use url::Position;
+use url::{Position, Url};
 
 use super::driver::Driver;
 use super::failure::cause;
@@ -96,6 +96,7 @@ impl Session {
         &mut self,
         driver: &mut Driver<'_>,
         route: &Route,
+        url: &Url,
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<(Parts, Response), Ending> {
@@ -103,7 +104,7 @@ impl Session {
         self.preamble.interim_responses.store(0, Relaxed);
         self.preamble.bytes.store(0, Relaxed);
         self.wire.log_writes();
-        let sent = request(route, headers, body.len(), http2)
+        let sent = request(route, url, headers, body.len(), http2)
             .and_then(|request| self.sender.send(request, body, self.preamble.clone()));
         let mut response = sent.map_err(|error| self.explain(&*error))?;
         let head = driver.poll_until(|cx| {
@@ -241,6 +242,7 @@ impl Content {
 
 fn request(
     route: &Route,
+    url: &Url,
     mut headers: HeaderMap,
     body_bytes: usize,
     http2: bool,
@@ -250,7 +252,7 @@ fn request(
         Some(host) => host,
         None => route.url.authority().parse()?,
     };
-    let path = &route.url[Position::BeforePath..];
+    let path = &url[Position::BeforePath..];
     let uri: Uri = match http2 || (route.proxy.is_some() && !route.tunnels()) {
         true => format!("{}://{}{path}", route.url.scheme(), host.to_str()?).parse()?,
         false => path.parse()?,

@@ -3,12 +3,14 @@
 //! Connections and exchanges hold facts. A record holds what was concluded from them.
 
 mod api;
+mod audit;
 mod body;
 mod connection;
 mod exchange;
 pub mod limits;
 mod mark;
 mod names;
+mod price;
 mod reading;
 mod record;
 mod task;
@@ -17,6 +19,7 @@ mod trace;
 mod units;
 
 pub use self::api::Api;
+pub use self::audit::{Audit, Checked};
 pub use self::body::{Body, Recording};
 pub use self::connection::{Checks, Close, Connection, Flight, Handshake, Host, Idle, Outage, Path};
 pub use self::exchange::{
@@ -25,18 +28,19 @@ pub use self::exchange::{
 };
 pub use self::mark::{COALESCING, Mark, Span};
 pub use self::names::{
-    Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome, SdkUse, TcpEnd, Traffic,
-    Workload,
+    Blame, Cause, Check, CheckResult, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome,
+    SdkUse, TcpEnd, Traffic, Workload,
 };
+pub use self::price::{Currency, Price, human_money};
 pub(crate) use self::reading::Topics;
 pub use self::reading::{
     Document, Finish, FinishKind, Frame, Grade, HelperFault, Oddity, Place, Reading, RelayError, Usage,
 };
 pub use self::record::{
-    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Price, Record, Reuse, SCHEMA,
-    STALL_MS, Stall, Tcp, Timing, Tls, Tokens, ToolCall,
+    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Record, Reuse, SCHEMA, STALL_MS,
+    Stall, Tcp, Timing, Tls, Tokens, ToolCall,
 };
 pub use self::task::{Call, CallFault, Codes, Count, Role};
 pub use self::tcp_event::{IpTag, KernelEvent, KernelLog, Segment, TcpEvent};
 pub use self::trace::parse_traces;
-pub use self::units::{Offset, Seq, Tick, Time, counted, human_bytes, human_ms, round_ms};
+pub use self::units::{Offset, Seq, Tick, Time, counted, grouped, human_bytes, human_ms, listed, round_ms};

@@ -240,3 +240,49 @@ names!(
         Reset,
     }
 );
+
+names!(
+    /// What an audit looks for.
+    Check {
+        /// What `check` finds, over enough probes to compare.
+        Stream,
+        /// Far more prompt tokens than a tiny request can have.
+        HiddenPrompt,
+        /// Counts that differ from a recount, or from the baseline's.
+        Usage,
+        /// The size at which a prompt is cut.
+        Context,
+        /// Tool calls that break.
+        Tools,
+        /// A setting that is ignored, or an impossible model that is answered.
+        Parameters,
+        /// The same text or id for requests that must differ.
+        Replay,
+        /// A prompt cache that is billed and saves no time.
+        Cache,
+        /// Another model than the one that was asked for.
+        Model,
+        /// Streams that are buffered only when they are compressed.
+        Compression,
+        /// Pooled connections that fail.
+        Reuse,
+        /// The most streams served at once, and what breaks next.
+        Concurrency,
+    }
+);
+
+names!(
+    /// What a check found. Of two results, the later one stands.
+    CheckResult {
+        /// It was not run, or not to its end.
+        Skipped,
+        /// It ran, and the replies do not tell.
+        Unknown,
+        /// It found nothing against the relay.
+        Pass,
+        /// There is evidence, which has an innocent explanation too.
+        Suspect,
+        /// There is proof.
+        Fail,
+    }
+);

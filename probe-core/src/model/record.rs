@@ -6,10 +6,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
+use super::audit::Audit;
 use super::names::{
     Blame, Cause, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome, SdkUse, TcpEnd, Traffic,
     Workload,
 };
+use super::price::Price;
 
 /// The version of the record format.
 pub const SCHEMA: u32 = 1;
@@ -56,6 +58,9 @@ pub struct Record {
     /// How many of the next probes cannot run, because this one's usage was far over the usual and emptied the budget.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced_probes: Option<u32>,
+    /// A scheduled audit of its target that ended since the probe before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.
@@ -78,15 +83,6 @@ impl Record {
             .first()
             .map_or((self.last.outcome, self.last.blame), |first| (first.outcome, first.blame))
     }
-}
-
-/// For a million tokens, in any one currency.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Price {
-    /// Of the prompt.
-    pub input: f64,
-    /// Of the answer and its reasoning.
-    pub output: f64,
 }
 
 /// Everything that was found about one attempt.

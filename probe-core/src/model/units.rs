@@ -85,6 +85,23 @@ pub fn human_bytes(bytes: u64) -> String {
     }
 }
 
+/// `32,000`.
+pub fn grouped(number: impl Into<u64>) -> String {
+    match number.into() {
+        number @ ..1000 => number.to_string(),
+        number => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `a, b and c`.
+pub fn listed(items: &[impl AsRef<str>]) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
 /// `1 frame`, `2 frames`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count: u64 = count.try_into().unwrap_or(u64::MAX);

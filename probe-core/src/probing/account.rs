@@ -107,6 +107,12 @@ impl Account {
         Ok(estimate)
     }
 
+    /// Reserves the most that one audit may spend, and returns that. It takes only what the probes can spare.
+    pub fn admit_audit(&mut self, now: Timestamp) -> Result<u64, Skip> {
+        let tokens = self.budget.spare(now).min(2 * AUDIT_TOKENS);
+        (tokens >= AUDIT_TOKENS && self.budget.reserve(tokens, now)).then_some(tokens).ok_or(Skip::Budget)
+    }
+
     /// All the probes of an admitted slot have ended, however they did.
     pub fn release(&mut self, is_burst: bool) {
         self.is_bursting &= !is_burst;
@@ -139,5 +145,7 @@ impl Account {
     }
 }
 
+/// What one round of the cheap checks needs, with the room that its last request must have.
+pub const AUDIT_TOKENS: u64 = 15_000;
 /// A stuck target is still probed in each slot, or its outage would count as one failure. This bounds the pile.
 const MOST_IN_FLIGHT: u64 = 64;

@@ -38,6 +38,11 @@ impl Budget {
         (self.level + days * self.sustained_per_day()).min(self.capacity())
     }
 
+    /// What can be taken and still leave a fifth of the bucket.
+    pub fn spare(self, now: Timestamp) -> u64 {
+        (self.available(now) - self.capacity() / 5.0) as u64
+    }
+
     /// The rate at which it refills: the daily budget less what the bucket holds.
     pub fn sustained_per_day(self) -> f64 {
         self.per_day as f64 - self.capacity()

@@ -8,7 +8,7 @@ mod retry;
 mod schedule;
 mod trusted_time;
 
-pub use self::account::{Account, Allowance, Skip};
+pub use self::account::{AUDIT_TOKENS, Account, Allowance, Skip};
 pub use self::budget::{Budget, DEFAULT_DAILY_TOKENS};
 pub use self::cost::{Cost, CostModel, Meter};
 pub use self::progress::{KEEPALIVE, Phase, Progress, TcpInfo, Timeouts};

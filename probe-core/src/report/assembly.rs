@@ -10,7 +10,7 @@ use super::series::{Samples, Series};
 use super::settings::Settings;
 use super::standing::{Standing, standing};
 use super::window::Window;
-use super::{incident, ranking, series, signs, window};
+use super::{honesty, incident, ranking, series, window};
 use crate::model::Workload;
 use crate::score::Goals;
 
@@ -136,7 +136,7 @@ fn warnings(samples: &Samples, standings: &[Standing]) -> Vec<String> {
         name("covers under 3 days, so one good or bad evening can decide the ranking.", &is_brief),
         name("misses the night peak, when relays are at their worst.", &misses_night),
         name("is held against a baseline that asks for another model.", &|series, _| {
-            samples.baseline_of(series).is_some_and(|baseline| !signs::asks_alike(series, baseline))
+            samples.baseline_of(series).is_some_and(|baseline| !honesty::asks_alike(series, baseline))
         }),
     ];
     warnings.into_iter().flatten().collect()

@@ -3,11 +3,11 @@
 //! Start at [`Report`].
 
 mod assembly;
+mod honesty;
 mod incident;
 mod ranking;
 mod series;
 mod settings;
-mod signs;
 mod slowdown;
 mod standing;
 #[cfg(test)]
@@ -17,6 +17,7 @@ mod window;
 mod workloads;
 
 pub use self::assembly::Report;
+pub use self::honesty::CheckStanding;
 pub use self::incident::{Incident, Scope};
 pub use self::ranking::headline;
 pub use self::series::Samples;

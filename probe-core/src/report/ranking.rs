@@ -3,7 +3,7 @@
 use super::standing::Standing;
 use crate::score::Judgement;
 
-/// By verdict first, so that no target stands above one that passes unless it passes too.
+/// By verdict first, so that no target stands above one that passes unless it passes too. Then suspects go behind.
 pub(super) fn rank(targets: &mut [Standing]) {
     let bound = |standing: &Standing| standing.score.rank_bound.unwrap_or(-1.0);
     let p95 = |standing: &Standing| standing.score.overall.first_token_ms.p95.unwrap_or(f64::INFINITY);
@@ -14,7 +14,8 @@ pub(super) fn rank(targets: &mut [Standing]) {
     };
     targets.sort_by(|a, b| {
         let by_figures = bound(b).total_cmp(&bound(a)).then(p95(a).total_cmp(&p95(b)));
-        class(a).cmp(&class(b)).then(by_figures).then(a.target.cmp(&b.target))
+        let by_suspicion = b.suspicions().is_empty().cmp(&a.suspicions().is_empty());
+        class(a).cmp(&class(b)).then(by_suspicion).then(by_figures).then(a.target.cmp(&b.target))
     });
     for index in 0..targets.len() {
         let this = &targets[index];
@@ -35,16 +36,27 @@ pub(super) fn rank(targets: &mut [Standing]) {
     }
 }
 
-/// The conclusion of one model's ranking, among relays alone. Only a relay that passes is ever put forward.
+/// The conclusion of one model's ranking, among relays alone. Only a relay that passes, and is no suspect, is put forward.
 pub fn headline(ranking: &[&Standing]) -> Option<String> {
-    let relays: Vec<&Standing> = ranking.iter().copied().filter(|standing| !standing.is_baseline).collect();
+    let relays = ranking.iter().copied().filter(|standing| !standing.is_baseline);
+    let (suspects, clear): (Vec<&Standing>, Vec<&Standing>) =
+        relays.partition(|relay| relay.score.verdict == Judgement::Pass && !relay.suspicions().is_empty());
+    let warnings = suspects.iter().map(|relay| {
+        format!("{} meets the goals, but is suspect in {}.", relay.target, relay.suspicions().join(", "))
+    });
+    let has_choice = clear.first().is_some_and(|best| best.score.verdict == Judgement::Pass);
+    let call = among(&clear).filter(|_| has_choice || suspects.is_empty());
+    Some(call.into_iter().chain(warnings).collect::<Vec<_>>().join(" ")).filter(|all| !all.is_empty())
+}
+
+fn among(relays: &[&Standing]) -> Option<String> {
     let (first, rest) = relays.split_first()?;
     let names = |wanted: &dyn Fn(&Standing) -> bool, among: &[&Standing]| {
         let names = among.iter().filter(|relay| wanted(relay)).map(|relay| &relay.target[..]);
         Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
     if first.score.verdict != Judgement::Pass {
-        return Some(match names(&|relay| relay.score.verdict == Judgement::Unknown, &relays) {
+        return Some(match names(&|relay| relay.score.verdict == Judgement::Unknown, relays) {
             Some(open) => format!("No relay passes so far; the verdict is still unknown for {open}."),
             None => "No relay passes.".into(),
         });

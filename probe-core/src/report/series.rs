@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use jiff::Timestamp;
 
-use crate::model::{Price, Traffic, Workload};
+use crate::model::{Audit, Price, Traffic, Workload};
 use crate::score::{Facts, Sample, count_false_refusals};
 
 /// A report's input. It keeps only a small [`Sample`] of each probe, so that a million fit in memory.
@@ -26,7 +26,9 @@ pub(super) struct Series {
     pub ids: String,
     /// How often each model name came back.
     pub replied: BTreeMap<String, u64>,
-    /// These five are the newest record's.
+    pub audits: Vec<Audit>,
+    /// These six are the newest record's.
+    pub has_built_in_prompt: bool,
     pub relay: Option<String>,
     pub baseline: Option<String>,
     pub price: Option<Price>,
@@ -64,6 +66,7 @@ impl Samples {
         if newness >= series.newest {
             (series.newest, series.price, series.prompt_bytes) = (newness, facts.price(), facts.prompt_bytes);
             series.first_token_target_ms = facts.first_token_target_ms;
+            series.has_built_in_prompt = facts.workload.is_some();
             for (own, newer) in [(&mut series.baseline, &facts.baseline), (&mut series.relay, &facts.relay)] {
                 if own.as_deref() != newer.as_deref() {
                     *own = newer.as_deref().map(String::from);
@@ -78,6 +81,7 @@ impl Samples {
                 None => {}
             }
         }
+        series.audits.extend(facts.audit.as_ref().and_then(|json| serde_json::from_str::<Audit>(json).ok()));
         series.rows.push(row);
     }
 
@@ -128,6 +132,8 @@ impl Samples {
                 model: model.map(String::from),
                 workload,
                 relay: None,
+                audits: Vec::new(),
+                has_built_in_prompt: false,
                 rows: Vec::new(),
                 ids: String::new(),
                 replied: BTreeMap::new(),
@@ -151,15 +157,6 @@ impl Series {
 
     pub fn id(&self, row: &Row) -> &str {
         &self.ids[row.id.start as usize..row.id.end as usize]
-    }
-
-    /// Failed probes are paid for too, where they report usage.
-    pub fn cost_per_answer(&self) -> Option<f64> {
-        let Price { input, output } = self.price?;
-        let cost =
-            |row: &Row| (f64::from(row.prompt_tokens) * input + f64::from(row.output_tokens) * output) / 1e6;
-        let answers = self.scored().filter(|row| row.completed_at_last && row.output_tokens > 0).count();
-        (answers > 0).then(|| self.scored().map(cost).sum::<f64>() / answers as f64)
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::honesty::{self, CheckStanding};
 use super::series::{Row, Samples, Series};
 use super::settings::Settings;
 use super::slowdown::{Hours, Slowdown};
+use super::trend;
 use super::trend::{Cell, Point};
 use super::window::Window;
-use super::{signs, trend};
-use crate::model::{Price, Workload, round_ms};
-use crate::score::{Part, Sample, Score, Slice, Waits};
+use crate::model::{CheckResult, Price, Workload, round_ms};
+use crate::score::{Judgement, Part, Sample, Score, Slice, Waits};
 
 /// One target with one model and workload. Bursts count only in `burst`.
 #[derive(Debug, Serialize)]
@@ -43,8 +44,8 @@ pub struct Standing {
     pub regions: Vec<Named>,
     /// `None` if it names no baseline, or the data holds none of that name.
     pub over_baseline: Option<Overhead>,
-    /// Evidence of a swapped model or a padded bill. None of it is proof.
-    pub signs: Vec<String>,
+    /// The checks that its audits ran, and any that its ordinary probes give cause to suspect. One that fails, fails it.
+    pub checks: Vec<CheckStanding>,
     /// From its newest record, and a scheduled one if there is any.
     pub price: Option<Price>,
     /// What usage says that all scored probes cost, over the completed answers. `None` without a price or usage.
@@ -53,6 +54,14 @@ pub struct Standing {
     pub heatmap: Vec<Cell>,
     /// Evenly spaced over the time of the whole report, for a chart.
     pub series: Vec<Point>,
+}
+
+impl Standing {
+    /// The names of the checks in which it is a suspect.
+    pub fn suspicions(&self) -> Vec<&'static str> {
+        let suspect = self.checks.iter().filter(|one| one.worst.result == CheckResult::Suspect);
+        suspect.map(|one| one.worst.check.into()).collect()
+    }
 }
 
 /// A target in one part of the day.
@@ -119,6 +128,13 @@ pub(super) fn standing(
     let mut bursts =
         series.rows.iter().map(|row| &row.sample).filter(|row| row.is_burst && row.is_scored()).peekable();
 
+    let (mut score, checks) = (Score::new(&all, goals), honesty::checks(series, baseline));
+    for failed in checks.iter().filter(|one| one.worst.result == CheckResult::Fail) {
+        if std::mem::replace(&mut score.verdict, Judgement::Fail) != Judgement::Fail {
+            score.reasons.clear();
+        }
+        score.reasons.push(format!("an audit failed it on {}", failed.worst.check));
+    }
     Standing {
         target: series.target.clone(),
         model: series.model.clone(),
@@ -127,15 +143,17 @@ pub(super) fn standing(
         rank: 0,
         too_close_to: Vec::new(),
         is_baseline: samples.is_baseline(series),
-        score: Score::new(&all, goals),
+        score,
         burst: bursts.peek().is_some().then(|| Slice::of(bursts)),
         first_token_split_ms: Waits::of(scored.iter().map(|row| &row.sample)),
         windows: windows(series, baseline, &settings.windows),
         regions: regions.filter(|region| region.slice.probes > 0).collect(),
         over_baseline: baseline.map(|baseline| overhead(series, baseline)),
-        signs: signs::find(series, baseline),
+        checks,
         price: series.price,
-        cost_per_answer: series.cost_per_answer(),
+        cost_per_answer: series
+            .price
+            .and_then(|price| Sample::cost_per_answer(scored.iter().map(|row| &row.sample), price)),
         heatmap: trend::heatmap(&scored, &settings.zone, goals.first_token_ms),
         series: trend::smoothed(&scored, span),
     }

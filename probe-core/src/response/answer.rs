@@ -77,6 +77,13 @@ impl Count {
         )
     }
 
+    /// How many of its numbers stand in `text`, in any order.
+    pub(crate) fn found_in(self, text: &str) -> u32 {
+        let asked =
+            numbers(text).map(|number| number.value).filter(|n| (self.first..=self.last()).contains(n));
+        asked.collect::<BTreeSet<u32>>().len() as u32
+    }
+
     /// Where in `text` the list first steps back or stands still, as it does at a splice.
     pub(super) fn first_step_back(self, text: &str) -> Option<usize> {
         let asked: Vec<Number> =

@@ -18,10 +18,7 @@ impl Codes {
     pub fn prompt(self, rng: &mut Rng) -> String {
         let mut text = String::with_capacity(self.words as usize * 5);
         for (n, (code, place)) in self.codes.iter().zip(ORDINALS).enumerate() {
-            for word in 0..if n == 0 { 0 } else { self.words / 4 } {
-                text += WORDS[rng.usize(..WORDS.len())];
-                text += if word % SENTENCE_WORDS == SENTENCE_WORDS - 1 { ". " } else { " " };
-            }
+            text += &filler(rng, if n == 0 { 0 } else { self.words / 4 });
             text += &format!("\n\nThe {place} code is {code}.\n\n");
             if n == 0 || n + 1 == self.codes.len() {
                 text += TASK;
@@ -49,6 +46,12 @@ impl Codes {
             },
         }
     }
+}
+
+/// Random words with no digits, each followed by a space.
+pub fn filler(rng: &mut Rng, words: u32) -> String {
+    let after = |word: u32| if word % SENTENCE_WORDS == SENTENCE_WORDS - 1 { ". " } else { " " };
+    (0..words).flat_map(|word| [WORDS[rng.usize(..WORDS.len())], after(word)]).collect()
 }
 
 fn has_nearly(text: &str, code: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::sse::{Item, Parser};
 use crate::pattern::pattern;
 
 pub enum Parsed {
@@ -23,6 +24,17 @@ pub fn parse(text: &str) -> Parsed {
     let whole_characters = pattern!(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}").replace_all(text, r"\ufffd");
     let finite = pattern!(r"([:,\[] *)(?:NaN|-?Infinity)").replace_all(&whole_characters, "${1}null");
     serde_json::from_str(&finite).map_or(Parsed::Broken, Parsed::Loose)
+}
+
+/// Calls `each` with the events of a whole stream that are JSON.
+pub fn each_event(body: &[u8], mut each: impl FnMut(Value)) {
+    let _ = Parser::default().feed(body, &mut |item, _| {
+        if let Item::Event(event) = item
+            && let Parsed::Strict(event) | Parsed::Loose(event) = parse(&String::from_utf8_lossy(&event.data))
+        {
+            each(event);
+        }
+    });
 }
 
 /// The JSON objects inside other text, each with the range that it covers.

@@ -21,13 +21,16 @@ mod sdk;
 mod sse;
 mod thinking;
 mod tool;
+mod transcript;
 
 pub use self::answer::Expectation;
 pub use self::calls::CallDelta;
+pub(crate) use self::codes::filler;
 pub use self::decoder::Decoder;
-pub use self::dialect::{ApiFacts, Dialect};
+pub use self::dialect::{ApiFacts, Dialect, Parameter};
 pub use self::evidence::Evidence;
 pub use self::output::Output;
 pub use self::recorder::Recorder;
 pub use self::sdk::Sdk;
 pub use self::tool::{TOOL_NAME, add_second_turn};
+pub use self::transcript::{Origin, Transcript};

@@ -3,8 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::json::{self, Parsed};
-use super::sse::{Item, Parser};
+use super::json;
 use crate::model::{Api, Call, CallFault, Count};
 
 /// The one tool that is offered.
@@ -53,14 +52,7 @@ impl Call {
 pub fn add_second_turn(api: Api, body: &mut Value, reply: &[u8], count: Count) -> bool {
     let mut events = Vec::new();
     // The same bytes have passed the parser's limits once.
-    let _ = Parser::default().feed(reply, &mut |item, _| {
-        if let Item::Event(event) = item
-            && let Parsed::Strict(event) | Parsed::Loose(event) =
-                json::parse(&String::from_utf8_lossy(&event.data))
-        {
-            events.push(event);
-        }
-    });
+    json::each_event(reply, |event| events.push(event));
     let result = format!(
         "Done. Now write every whole number in order, separated by spaces, and nothing else, from {} to {}",
         count.first,

@@ -32,6 +32,10 @@ pub struct Facts<'a> {
     pub input_price: Option<f64>,
     /// For a million tokens.
     pub output_price: Option<f64>,
+    /// Of those prices.
+    pub currency: Option<Cow<'a, str>>,
+    /// The record's, as JSON.
+    pub audit: Option<Cow<'a, str>>,
     /// Equal for targets that send the same prompt.
     pub prompt_bytes: Option<u64>,
     /// The target's own goal.
@@ -124,6 +128,8 @@ impl<'a> Facts<'a> {
             traffic: record.traffic,
             input_price: record.price.map(|price| price.input),
             output_price: record.price.map(|price| price.output),
+            currency: record.price.as_ref().and_then(|price| Some(price.currency.as_ref()?.code().into())),
+            audit: record.audit.as_ref().and_then(|audit| Some(serde_json::to_string(audit).ok()?.into())),
             prompt_bytes: record.prompt_bytes,
             first_token_target_ms: record.first_token_target_ms,
             first_outcome,
@@ -230,7 +236,8 @@ impl<'a> Facts<'a> {
 
     /// `None` unless both halves are given.
     pub fn price(&self) -> Option<Price> {
-        Some(Price { input: self.input_price?, output: self.output_price? })
+        let currency = self.currency.as_ref().and_then(|code| code.parse().ok());
+        Some(Price { input: self.input_price?, output: self.output_price?, currency })
     }
 
     fn trouble(&self) -> Option<Trouble> {

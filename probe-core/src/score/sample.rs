@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::{Blame, Outcome, Record};
+use crate::model::{Blame, Outcome, Price, Record};
 
 /// One probe. Where a number is NaN it was not measured.
 #[derive(Clone, Debug)]
@@ -120,6 +120,15 @@ impl Sample {
     pub fn is_spoilt_answer(&self) -> bool {
         let is_broken = self.trouble == Some(Trouble::Broken) && !self.shows_network;
         is_broken || matches!(self.outcome, Outcome::Empty | Outcome::ErrorInStream)
+    }
+
+    /// What usage says that these probes cost, over the completed answers. Failed ones are paid for too, where they
+    /// report usage. `None` if no answer has usage.
+    pub fn cost_per_answer<'a>(samples: impl Iterator<Item = &'a Self> + Clone, price: Price) -> Option<f64> {
+        let cost = |sample: &Self| price.of(sample.prompt_tokens.into(), sample.output_tokens.into());
+        let answers =
+            samples.clone().filter(|sample| sample.completed_at_last && sample.output_tokens > 0).count();
+        (answers > 0).then(|| samples.map(cost).sum::<f64>() / answers as f64)
     }
 
     /// When the probe began. 1970 if `at_ms` is out of range.

@@ -116,7 +116,7 @@ impl Client {
             Relay::Hang => (self.wait_in_vain(), None),
             Relay::Reset => (Ending::Cut(Cut::Reset), Some(Close::Reset)),
             _ if ends_with_close => (Ending::BodyEnd, Some(Close::Fin)),
-            Relay::Tidy => (Ending::BodyEnd, None),
+            Relay::Tidy | Relay::ResetOnReuse => (Ending::BodyEnd, None),
             Relay::Abrupt => (Ending::Cut(Cut::ClosedAbruptly), Some(Close::Fin)),
             Relay::Close | Relay::ResetStream | Relay::GoAway => (Ending::Cut(Cut::Closed), Some(Close::Fin)),
         };

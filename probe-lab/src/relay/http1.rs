@@ -30,6 +30,11 @@ pub(super) async fn serve(
                 writer.raw("0\r\n\r\n".into()).await?;
                 continue;
             }
+            End::ResetOnReuse => {
+                writer.raw("0\r\n\r\n".into()).await?;
+                read_request(&mut stream).await?;
+                return connection.reset_on_drop();
+            }
             End::Tidy | End::Close | End::ResetStream | End::GoAway => stream.shutdown().await?,
             End::Abrupt => connection.send_fin()?,
             End::Reset => return connection.reset_on_drop(),

@@ -24,14 +24,14 @@ pub(super) async fn serve(
             closed = poll_fn(|cx| h2.poll_closed(cx)) => return Ok(closed?),
         };
         match end {
-            End::Tidy => body.send_data(Bytes::new(), true)?,
+            End::Tidy | End::ResetOnReuse => body.send_data(Bytes::new(), true)?,
             end => break (end, body),
         }
     };
     // What is queued must be written before anything cuts it off.
     let _ = tokio::time::timeout(ms(5), poll_fn(|cx| h2.poll_closed(cx))).await;
     match end {
-        End::Tidy | End::Hang => {}
+        End::Tidy | End::ResetOnReuse | End::Hang => {}
         End::ResetStream => body.send_reset(Reason::INTERNAL_ERROR),
         End::GoAway => h2.abrupt_shutdown(Reason::INTERNAL_ERROR),
         End::Close | End::Abrupt => connection.send_fin()?,

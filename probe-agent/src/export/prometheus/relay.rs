@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use probe_core::model::{Blame, Outcome};
+use probe_core::audit::Scope;
+use probe_core::model::{Blame, CheckResult, Outcome};
 use probe_core::probing::Skip;
 use probe_core::score::{Sample, Trouble};
 use probe_core::timing::gaps;
@@ -51,6 +52,8 @@ pub struct RelayMetrics {
     pub budget_available: Gauges,
     pub tokens_spent: Counters,
     pub skipped: Counters,
+    pub audit_checks: Counters,
+    pub skipped_audits: Counters,
     pub wilson: Gauges,
     pub excused: Gauges,
     forgetters: Forgetters,
@@ -112,6 +115,8 @@ impl RelayMetrics {
             budget_available: all.add("relay_budget_available_tokens", "Tokens that may be spent right now"),
             tokens_spent: all.add("relay_spent_tokens", "Tokens charged to the budget, bursts included"),
             skipped: all.add("relay_skipped_probes", "Probes that were due and did not run, by reason"),
+            audit_checks: all.add("relay_audit_checks", "Checks of scheduled audits, by result"),
+            skipped_audits: all.add("relay_skipped_audits", "Audits that were due and did not run, by reason"),
             wilson: all.add(
                 "relay_success_wilson_lower_bound",
                 "95% lower bound of first-try success over the last 24 hours",
@@ -170,6 +175,11 @@ impl RelayMetrics {
             [true, false].into_iter().for_each(|network| _ = self.troubled.of(name, &trouble(kind, network)));
         }
         Skip::VARIANTS.iter().for_each(|reason| _ = self.skipped.of(name, &[("reason", reason.into())]));
+        for check in Scope::CHEAP.iter().filter(|_| plan.audit_interval.is_some()) {
+            for result in CheckResult::VARIANTS {
+                self.audit_checks.of(name, &[("check", check.into()), ("result", result.into())]);
+            }
+        }
         for &outcome in Outcome::VARIANTS {
             usual_blames(outcome)
                 .iter()

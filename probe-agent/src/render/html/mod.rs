@@ -1,5 +1,6 @@
 //! Files for people: self-contained pages, and a trace for Perfetto. Maud escapes all text that goes into a page.
 
+pub mod audit;
 mod chart;
 pub mod explain;
 mod parts;

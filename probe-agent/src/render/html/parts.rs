@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use probe_core::model::CheckResult;
 
 /// The policy lets the page load nothing, and run no script but its own.
 pub fn document(title: &str, script: Option<&'static str>, body: Markup) -> String {
@@ -51,6 +52,15 @@ pub fn cells(texts: impl IntoIterator<Item = String>) -> Vec<Markup> {
 
 pub fn badge(text: impl std::fmt::Display, class: &str) -> Markup {
     html! { span class={ "badge " (class) } { (text.to_string()) } }
+}
+
+pub fn result(result: CheckResult) -> Markup {
+    let class = match result {
+        CheckResult::Pass | CheckResult::Fail => result.into(),
+        CheckResult::Suspect => "unknown",
+        CheckResult::Unknown | CheckResult::Skipped => "soft",
+    };
+    badge(result, class)
 }
 
 /// A probe's page, from one that `run` serves at its root.

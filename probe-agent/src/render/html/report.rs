@@ -2,12 +2,13 @@
 
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use probe_core::model::human_ms;
+use probe_core::model::{CheckResult, human_ms};
 use probe_core::report::{Incident, Report, Standing, headline};
 
 use super::chart::{self, Lines};
-use super::parts::{badge, cells, document, probe_link, table};
+use super::parts::{badge, cells, document, probe_link, result, table};
 use crate::render::figures::{self, percent};
+use crate::render::scorecard::COST_HEADING;
 
 /// A `served` page links to its example probes.
 pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
@@ -50,7 +51,7 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
         }
         @for standing in &report.targets { (target(standing, zone)) }
         p.soft {
-            "Relays are ranked by verdict, and then by the 95% Wilson lower bound of first-try success. A failed probe counts as "
+            "Relays are ranked by verdict, with suspects behind, and then by the 95% Wilson lower bound of first-try success. A failed probe counts as "
             "slower than every other, so a percentile can read “failed”. To pass, P95 first token must be within the target that "
             "its chart shows, and at most " (percent(Some(report.goals.max_stall_rate))) " of streams may stall. "
             @for window in &report.windows { br; (window.name) ": " (window.to_string()) }
@@ -63,7 +64,7 @@ fn ranking(standings: &[&Standing]) -> Markup {
     let start = figures::scale_start(standings);
     let row = |standing: &&Standing| {
         let overall = &standing.score.overall;
-        let name = html! { b { (standing.target) } @if standing.is_baseline { span.soft { " baseline" } } @if !standing.signs.is_empty() { " " (badge("signs", "unknown")) } };
+        let name = html! { b { (standing.target) } @if standing.is_baseline { span.soft { " baseline" } } @if !standing.suspicions().is_empty() { " " (result(CheckResult::Suspect)) } };
         let counts = cells([figures::first_tries(standing, " of "), percent(overall.wilson_lower)]);
         let times = cells(figures::percentiles(&overall.first_token_ms));
         [
@@ -72,15 +73,27 @@ fn ranking(standings: &[&Standing]) -> Markup {
             counts,
             vec![chart::interval(overall, start)],
             times,
+            cells([figures::cost(standing)]),
             vec![verdict(standing)],
         ]
         .concat()
     };
     let scale = format!("95% interval, from {:.0}% to 100%", start * 100.0);
-    table(
-        &["", "target", ">first tries", ">lower bound", &scale, ">first token P50", ">P95", ">P99", ""],
-        standings.iter().map(row),
-    )
+    let mut headings = vec![
+        "",
+        "target",
+        ">first tries",
+        ">lower bound",
+        &scale,
+        ">first token P50",
+        ">P95",
+        ">P99",
+        COST_HEADING,
+        "",
+    ];
+    let mut rows: Vec<Vec<Markup>> = standings.iter().map(row).collect();
+    figures::drop_cost_unless_known(standings, &mut headings, &mut rows);
+    table(&headings, rows)
 }
 
 fn verdict(standing: &Standing) -> Markup {
@@ -124,10 +137,7 @@ fn target(standing: &Standing, zone: &TimeZone) -> Markup {
             @if !waits.is_empty() { (table(&figures::WAIT_HEADINGS, waits.into_iter().map(cells))) }
             @for sentence in figures::slowdowns(standing) { p.call { "Slower in " (sentence) } }
             dl { @for (label, line) in figures::details(standing) { dt { (label) } dd { (line) } } }
-            @if !standing.signs.is_empty() {
-                h3.unknown { (figures::SIGNS_NOTE) }
-                ul { @for sign in &standing.signs { li { (sign) } } }
-            }
+            @for (found, line) in figures::accusations(standing, zone) { .check { div { (result(found)) } div { (line) } } }
             .charts {
                 figure { figcaption { "First token, smoothed: P95, P50 and the target" } (chart::lines(latency)) }
                 figure { figcaption { "Failed first tries, smoothed" } (chart::lines(failures)) }

@@ -18,10 +18,8 @@ pub struct Live {
 
 impl Live {
     pub fn new(total: u32, wanted: bool) -> Self {
-        let is_terminal =
-            std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         let latest = Cell::new((Phase::Connecting, 0, false));
-        Self { shown: wanted && is_terminal, started: Instant::now(), total, done: Cell::new(0), latest }
+        Self { shown: wanted && is_terminal(), started: Instant::now(), total, done: Cell::new(0), latest }
     }
 
     pub fn observe(&self, progress: &Progress) {
@@ -61,8 +59,13 @@ impl Live {
     }
 }
 
+/// Whether standard error can show a line that is drawn over and over.
+pub fn is_terminal() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
 /// Spaces rather than an escape sequence clear the line, so that `NO_COLOR` output holds none.
-fn draw(line: &str) {
+pub fn draw(line: &str) {
     let _ = std::io::stderr().write_all(format!("\r{line:<58}\r").as_bytes());
 }
 

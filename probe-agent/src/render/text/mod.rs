@@ -1,5 +1,6 @@
 //! Text for people. It carries colours, which the output stream drops for pipes and under `NO_COLOR`.
 
+pub mod audit;
 pub mod demo;
 pub mod explain;
 mod layout;

@@ -11,6 +11,7 @@ use super::layout::{field, paragraph};
 use super::style::{BAD, BOLD, DIM, WARN, judgement};
 use super::table;
 use crate::render::figures::{self, percent};
+use crate::render::scorecard::COST_HEADING;
 
 pub fn render(report: &Report, zone: &TimeZone) -> String {
     if report.targets.is_empty() {
@@ -50,7 +51,7 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
         text += &format!("\n{}{}\n", BOLD.on("Incidents"), note.unwrap_or_default());
         text.extend(incidents.iter().map(|one| incident(one, zone)));
     }
-    text.extend(report.targets.iter().map(target));
+    text.extend(report.targets.iter().map(|standing| target(standing, zone)));
     text += "\n";
     text.extend(
         report
@@ -94,12 +95,17 @@ fn ranking(standings: &[&Standing]) -> String {
             interval(overall, start),
             p50,
             p95,
-            judgement(standing.score.verdict),
+            figures::cost(standing),
+            judgement(standing.score.verdict)
+                + &if standing.suspicions().is_empty() { String::new() } else { WARN.on(", suspect") },
         ]
     };
     let scale = format!("{:<width$}100%", format!("{:.0}%", start * 100.0), width = INTERVAL_WIDTH - 4);
-    let headings = [">", "target", ">first tries", ">lower bound", &scale, ">first token", ">P95", ""];
-    table::render(&headings, &standings.iter().map(row).collect::<Vec<_>>())
+    let mut headings =
+        vec![">", "target", ">first tries", ">lower bound", &scale, ">first token", ">P95", COST_HEADING, ""];
+    let mut rows: Vec<Vec<String>> = standings.iter().map(row).collect();
+    figures::drop_cost_unless_known(standings, &mut headings, &mut rows);
+    table::render(&headings, &rows)
 }
 
 fn interval(slice: &Slice, start: f64) -> String {
@@ -129,7 +135,7 @@ fn incident(incident: &Incident, zone: &TimeZone) -> String {
     format!("  {title}\n{}", paragraph("    ", &DIM.on(printable(&evidence))))
 }
 
-fn target(standing: &Standing) -> String {
+fn target(standing: &Standing, zone: &TimeZone) -> String {
     let model = DIM.on(printable(&figures::subject(standing.model.as_deref(), standing.workload, "")));
     let mut text = format!(
         "\n{}  {model}  {}\n",
@@ -145,10 +151,9 @@ fn target(standing: &Standing) -> String {
     }
     text.extend(figures::slowdowns(standing).map(|sentence| field("slower in", &printable(&sentence))));
     text.extend(figures::details(standing).iter().map(|(label, line)| field(label, &printable(line))));
-    if !standing.signs.is_empty() {
-        text += &field("signs", &WARN.on(figures::SIGNS_NOTE));
-        text.extend(standing.signs.iter().map(|sign| field("", &printable(sign))));
-    }
+    text.extend(
+        figures::accusations(standing, zone).map(|(found, line)| field(found.into(), &printable(&line))),
+    );
 
     let days: Vec<_> = standing.heatmap.chunk_by(|a, b| a.date == b.date).collect();
     if standing.heatmap.len() > 1 && standing.heatmap.iter().any(|cell| cell.heat() > 0) {

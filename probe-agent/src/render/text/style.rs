@@ -1,7 +1,7 @@
 //! The colours, each with one meaning.
 
 use anstyle::{AnsiColor, Style};
-use probe_core::model::{Cause, Outcome};
+use probe_core::model::{Cause, CheckResult, Outcome};
 use probe_core::score::Judgement;
 
 #[derive(Clone, Copy)]
@@ -45,4 +45,14 @@ pub fn judgement(verdict: Judgement) -> String {
         Judgement::Unknown => WARN,
     }
     .on(verdict)
+}
+
+pub fn result(result: CheckResult) -> String {
+    match result {
+        CheckResult::Pass => GOOD,
+        CheckResult::Fail => BAD,
+        CheckResult::Suspect => WARN,
+        CheckResult::Unknown | CheckResult::Skipped => DIM,
+    }
+    .on(result)
 }

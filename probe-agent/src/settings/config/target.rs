@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use probe_core::model::{Price, Workload};
-use probe_core::probing::{Allowance, DEFAULT_DAILY_TOKENS};
+use probe_core::model::{Currency, Price, Workload};
+use probe_core::probing::{AUDIT_TOKENS, Allowance, DEFAULT_DAILY_TOKENS};
 use probe_core::score::FIRST_TOKEN_TARGET_MS;
 
 use super::options::Layers;
@@ -13,6 +13,7 @@ use super::reader::{Table, Value};
 use crate::settings::endpoint;
 use crate::settings::mistake::Mistake;
 use crate::settings::target::Target;
+use crate::settings::tokenizer::{self, Tokenizer};
 use crate::settings::values::Period;
 
 /// A target and how to probe it.
@@ -24,6 +25,10 @@ pub struct Plan {
     pub first_token_target_ms: f64,
     pub baseline: Option<String>,
     pub price: Option<Price>,
+    /// Between rounds of the cheap checks. `None` for a target that is not audited.
+    pub audit_interval: Option<Duration>,
+    /// From `tokenizer_file`.
+    pub tokenizer: Option<Tokenizer>,
 }
 
 impl Plan {
@@ -54,6 +59,9 @@ pub struct Shared {
     daily_tokens: Option<u64>,
     first_token_target: Option<Period>,
     baseline: Option<String>,
+    currency: Option<Currency>,
+    audit_interval: Option<Duration>,
+    tokenizer: Option<Tokenizer>,
 }
 
 impl Shared {
@@ -69,6 +77,11 @@ impl Shared {
             daily_tokens: table.read("daily_tokens", |value| value.count(1..=1 << 50))?.or(this.daily_tokens),
             first_token_target: table.parse("first_token_target")?.or(this.first_token_target),
             baseline: table.read("baseline", Value::name)?.or(this.baseline),
+            currency: table.parse("currency")?.or(this.currency),
+            audit_interval: table.read("audit_interval", audit_interval)?.unwrap_or(this.audit_interval),
+            tokenizer: table
+                .read("tokenizer_file", |value| tokenizer::from_file(&value.path()?))?
+                .or(this.tokenizer),
         })
     }
 }
@@ -84,7 +97,7 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
     let (name, url) = (name.ok_or_else(|| missing("name"))?, url.ok_or_else(|| missing("url"))?);
     let model = shared.model.ok_or_else(|| missing("model"))?;
     let price = match prices {
-        (Some(input), Some(output)) => Some(Price { input, output }),
+        (Some(input), Some(output)) => Some(Price { input, output, currency: shared.currency }),
         (None, None) => None,
         (None, Some(_)) => return Err(missing("input_price")),
         (Some(_), None) => return Err(missing("output_price")),
@@ -112,7 +125,7 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
         (Workload::Count, None) => INTERVAL,
         _ => target.cost_model().fitting_interval(daily_tokens.min(DEFAULT_DAILY_TOKENS)),
     };
-    Ok(Plan {
+    let plan = Plan {
         interval: shared.interval.unwrap_or(usual_interval),
         burst: burst.map(|size| Burst { size, interval: shared.burst_interval.unwrap_or(BURST_INTERVAL) }),
         daily_tokens,
@@ -120,8 +133,23 @@ pub fn plan(table: &Table, defaults: &Table, inherited: &Shared) -> Result<Plan>
         // A baseline named in the defaults is not its own.
         baseline: shared.baseline.filter(|baseline| *baseline != name),
         price,
+        audit_interval: shared.audit_interval,
+        tokenizer: shared.tokenizer,
         target: target.into(),
-    })
+    };
+    let now = jiff::Timestamp::now();
+    if plan.audit_interval.is_some() && plan.allowance().budget(now).spare(now) < AUDIT_TOKENS {
+        return Err(blame(
+            &["audit_interval"],
+            "an audit takes tokens that only a daily_tokens of 200_000 or more can spare".into(),
+        ));
+    }
+    Ok(plan)
+}
+
+/// `"off"` undoes one from the defaults.
+fn audit_interval(value: Value) -> Result<Option<Duration>> {
+    if value.text().is_ok_and(|text| text == "off") { Ok(None) } else { interval(value).map(Some) }
 }
 
 fn interval(value: Value) -> Result<Duration> {

@@ -46,7 +46,8 @@ pub const ADD_FACTS: &str = "
         ADD IF NOT EXISTS silenced_probes bigint,
         ADD IF NOT EXISTS first_token_network_ms double precision, ADD IF NOT EXISTS first_token_buffer_ms double precision,
         ADD IF NOT EXISTS first_token_server_ms double precision, ADD IF NOT EXISTS upstream_reported_ms double precision,
-        ADD IF NOT EXISTS relay text, ADD IF NOT EXISTS workload text";
+        ADD IF NOT EXISTS relay text, ADD IF NOT EXISTS workload text,
+        ADD IF NOT EXISTS currency text, ADD IF NOT EXISTS audit text";
 
 /// Asks for the newest of them.
-pub const HAS_FACTS: &str = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'probe_records'::regclass AND attname = 'workload')";
+pub const HAS_FACTS: &str = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'probe_records'::regclass AND attname = 'audit')";

@@ -54,6 +54,7 @@ const STEPS: &[&str] = &["
     ALTER TABLE records ADD first_token_server_ms REAL; ALTER TABLE records ADD upstream_reported_ms REAL;
 ", "
     ALTER TABLE records ADD relay TEXT; ALTER TABLE records ADD workload TEXT;
+    ALTER TABLE records ADD currency TEXT; ALTER TABLE records ADD audit TEXT;
 "];
 
 /// "PRBA", which tells our files from other SQLite databases.

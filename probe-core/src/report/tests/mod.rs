@@ -142,10 +142,10 @@ fn the_night_window_follows_the_wall_clock_across_midnight_and_daylight_saving()
 }
 
 #[test]
-fn an_honest_relay_shows_no_sign_and_a_swapped_one_shows_each() {
+fn ordinary_probes_make_a_swapped_and_padded_relay_a_suspect() {
     let answer = |model: &str, prompt: u32, output: u32, speed: f64, price: f64| {
         json!({
-            "model": "gpt-4o", "answer": {"model": model, "bytes": 160}, "price": {"input": price, "output": price},
+            "model": "gpt-4o", "prompt_bytes": 105, "answer": {"model": model, "bytes": 160}, "price": {"input": price, "output": price},
             "tokens": {"prompt": prompt, "output": output, "counted_by": "usage", "per_second": speed},
         })
     };
@@ -160,20 +160,39 @@ fn an_honest_relay_shows_no_sign_and_a_swapped_one_shows_each() {
     ];
     let report = report((0..10).flat_map(|n| targets.clone().map(|(name, more)| probe(name, n, more))));
     let [direct, honest, swapped] = &report.targets[..] else { panic!() };
-    assert!(direct.is_baseline && direct.signs.is_empty() && honest.signs.is_empty(), "{:?}", honest.signs);
+    assert!(
+        direct.is_baseline && direct.checks.is_empty() && honest.checks.is_empty(),
+        "{:?}",
+        honest.checks
+    );
     assert_eq!(honest.over_baseline.as_ref().unwrap().first_token_p50_ms, Some(120.0));
     assert!((honest.cost_per_answer.unwrap() - 112.0 * 9.0 / 1e6).abs() < 1e-12);
-    for (sign, evidence) in swapped.signs.iter().zip([
-        "gpt-4o-mini",
-        "200 for 160",
-        "45 tokens",
-        "125 tokens",
-        "140 tokens a second",
-        "20%",
-    ]) {
-        assert!(sign.contains(evidence), "{sign}");
-    }
-    assert_eq!(swapped.signs.len(), 6);
+    assert_eq!(swapped.suspicions(), ["usage", "model"]);
+    let evidence: String = swapped.checks.iter().map(|one| &one.worst.evidence[..]).collect();
+    assert!(
+        ["gpt-4o-mini", "45 tokens for 30", "200 tokens for 80"].iter().all(|words| evidence.contains(words)),
+        "{evidence}"
+    );
+}
+
+#[test]
+fn one_failed_audit_fails_a_relay_and_a_suspect_is_not_put_forward_unless_that_was_chance() {
+    let audited = |target: &'static str, result: &'static str, times: i64| {
+        (0..60).map(move |n| {
+            let checks = [
+                json!({"check": "usage", "result": if n < times { result } else { "pass" }, "evidence": ""}),
+            ];
+            probe(target, n, json!({"audit": {"started_at": "2026-03-01T00:00:00Z", "checks": checks}}))
+        })
+    };
+    let report =
+        report(audited("a", "fail", 1).chain(audited("b", "suspect", 9)).chain(audited("c", "suspect", 1)));
+    let ranking: Vec<_> = report.targets.iter().map(|one| (&one.target[..], one.score.verdict)).collect();
+    assert_eq!(ranking, [("c", Judgement::Pass), ("b", Judgement::Pass), ("a", Judgement::Fail)]);
+    assert_eq!(
+        crate::report::headline(&report.targets.iter().collect::<Vec<_>>()).unwrap(),
+        "c is the only relay that passes. b meets the goals, but is suspect in usage."
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::definition::{ApiFacts, Dialect};
+use super::definition::{ApiFacts, Dialect, Parameter, closed};
 use crate::model::Usage;
 use crate::response::calls::CallDelta;
 use crate::response::json::{items, text, whole_arguments};
@@ -43,6 +43,21 @@ impl Dialect for Anthropic {
     fn offer_tool(&self, body: &mut Value) {
         body["tools"] =
             json!([{"name": TOOL_NAME, "description": DESCRIPTION, "input_schema": parameters()}]);
+    }
+
+    fn set(&self, body: &mut Value, parameter: &Parameter) {
+        match parameter {
+            Parameter::System(text) => body["system"] = json!(text),
+            Parameter::Stop(stop) => body["stop_sequences"] = json!([stop]),
+            Parameter::Schema(schema) => {
+                body["output_config"] = json!({"format": {"type": "json_schema", "schema": closed(schema)}})
+            }
+            Parameter::Sampling => body["temperature"] = 1.into(),
+            Parameter::Cache => {
+                let content = &mut body["messages"][0]["content"];
+                *content = json!([{"type": "text", "text": content, "cache_control": {"type": "ephemeral"}}]);
+            }
+        }
     }
 
     fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::definition::{ApiFacts, Dialect};
+use super::definition::{ApiFacts, Dialect, Parameter, closed};
 use super::deltas::merge;
 use crate::model::Usage;
 use crate::pattern::pattern;
@@ -45,6 +45,21 @@ impl Dialect for Chat {
     fn offer_tool(&self, body: &mut Value) {
         let function = json!({"name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters()});
         body["tools"] = json!([{"type": "function", "function": function}]);
+    }
+
+    fn set(&self, body: &mut Value, parameter: &Parameter) {
+        match parameter {
+            Parameter::System(text) => {
+                body["messages"] = json!([{"role": "system", "content": text}, body["messages"][0]])
+            }
+            Parameter::Stop(stop) => body["stop"] = json!([stop]),
+            Parameter::Schema(schema) => {
+                let schema = json!({"name": "answer", "strict": true, "schema": closed(schema)});
+                body["response_format"] = json!({"type": "json_schema", "json_schema": schema});
+            }
+            Parameter::Sampling => body["temperature"] = 1.into(),
+            Parameter::Cache => {}
+        }
     }
 
     fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {

@@ -16,6 +16,9 @@ pub trait Dialect: Sync {
     /// Adds our one tool to such a body.
     fn offer_tool(&self, body: &mut Value);
 
+    /// Sets a parameter in such a body. One that the API lacks is left out.
+    fn set(&self, body: &mut Value, parameter: &Parameter);
+
     /// Adds the reply that these events hold to the body that drew it, and then a result for each tool call in it.
     fn send_back(&self, body: &mut Value, events: &[Value], result: &str);
 
@@ -56,6 +59,28 @@ pub trait Dialect: Sync {
     fn token_cap(&self, body: &Value) -> Option<u64> {
         self.facts().cap_fields.iter().find_map(|pointer| body.pointer(pointer)?.as_u64())
     }
+}
+
+/// A setting of a request that an audit tests.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Parameter {
+    /// A system prompt.
+    System(String),
+    /// A stop sequence. The Responses API has none.
+    Stop(String),
+    /// The JSON schema of an object, which the answer must fit.
+    Schema(Value),
+    /// A temperature of 1, whatever the server's default.
+    Sampling,
+    /// The prompt is to be cached. Only Anthropic's API must be told so.
+    Cache,
+}
+
+/// A schema that allows no other fields, as strict modes demand.
+pub(super) fn closed(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    schema["additionalProperties"] = false.into();
+    schema
 }
 
 /// The constants of one API.

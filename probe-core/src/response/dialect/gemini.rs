@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{ApiFacts, Dialect};
+use super::definition::{ApiFacts, Dialect, Parameter};
 use crate::model::Usage;
 use crate::response::calls::CallDelta;
 use crate::response::json::{items, text, whole_arguments};
@@ -39,6 +39,19 @@ impl Dialect for Gemini {
     fn offer_tool(&self, body: &mut Value) {
         let function = json!({"name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters()});
         body["tools"] = json!([{"functionDeclarations": [function]}]);
+    }
+
+    fn set(&self, body: &mut Value, parameter: &Parameter) {
+        match parameter {
+            Parameter::System(text) => body["systemInstruction"] = json!({"parts": [{"text": text}]}),
+            Parameter::Stop(stop) => body["generationConfig"]["stopSequences"] = json!([stop]),
+            Parameter::Schema(schema) => {
+                body["generationConfig"]["responseMimeType"] = "application/json".into();
+                body["generationConfig"]["responseSchema"] = schema.clone();
+            }
+            Parameter::Sampling => body["generationConfig"]["temperature"] = 1.into(),
+            Parameter::Cache => {}
+        }
     }
 
     /// Each part goes back as it came, since a signature must stay on its own.

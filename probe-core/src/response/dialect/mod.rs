@@ -8,4 +8,4 @@ mod gemini;
 mod lookup;
 mod responses;
 
-pub use self::definition::{ApiFacts, Dialect};
+pub use self::definition::{ApiFacts, Dialect, Parameter};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::definition::{ApiFacts, Dialect};
+use super::definition::{ApiFacts, Dialect, Parameter, closed};
 use crate::model::Usage;
 use crate::pattern::pattern;
 use crate::response::calls::CallDelta;
@@ -42,6 +42,17 @@ impl Dialect for Responses {
             {"type": "function", "name": TOOL_NAME, "description": DESCRIPTION, "parameters": parameters(), "strict": false},
         ]);
         body["include"] = json!([SEALED_REASONING]);
+    }
+
+    fn set(&self, body: &mut Value, parameter: &Parameter) {
+        match parameter {
+            Parameter::System(text) => body["instructions"] = json!(text),
+            Parameter::Schema(schema) => {
+                body["text"] = json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": closed(schema)}});
+            }
+            Parameter::Sampling => body["temperature"] = 1.into(),
+            Parameter::Stop(_) | Parameter::Cache => {}
+        }
     }
 
     fn send_back(&self, body: &mut Value, events: &[Value], result: &str) {

@@ -1,0 +1,139 @@
+//! `probe-agent audit`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use probe_core::audit::Scope;
+use probe_core::model::{Check, CheckResult};
+use strum::VariantArray;
+
+use super::files::save;
+use super::notes::kernel_or_note;
+use crate::kernel::Kernel;
+use crate::probe;
+use crate::render::{html, text};
+use crate::settings::{Config, Field, Period, Relays, name_parser};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Audit the targets of this config of run's, with their keys, prices and baselines
+    #[arg(long, value_name = "FILE", conflicts_with_all = FROM_THE_CONFIG)]
+    config: Option<PathBuf>,
+    /// The most tokens to spend on each relay and model
+    #[arg(long, value_name = "TOKENS", default_value_t = BUDGET, value_parser = clap::value_parser!(u64).range(5000..=1 << 40))]
+    budget: u64,
+    /// Run only these checks
+    #[arg(long, value_name = "CHECK,…", value_delimiter = ',', value_parser = name_parser(Check::VARIANTS))]
+    only: Vec<Check>,
+    /// The most streams to open at once [default: 16]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=2000))]
+    max_concurrency: Option<u32>,
+    /// Fail a relay whose P95 first token is over this
+    #[arg(long, value_name = "TIME")]
+    first_token_target: Option<Period>,
+    /// Show the cost, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before spending. Without a terminal it never asks
+    #[arg(long, short)]
+    yes: bool,
+    /// Print JSON instead of the scorecard
+    #[arg(long)]
+    json: bool,
+    /// Also write one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Exit with 1 unless every relay passes
+    #[arg(long)]
+    strict: bool,
+    /// Do not load eBPF; time in userspace only
+    #[arg(long)]
+    no_kernel: bool,
+    #[command(flatten)]
+    relays: Relays,
+}
+
+pub fn run(args: &Args) -> Result<bool> {
+    let field = match &args.config {
+        Some(path) => Field::of_config(&Config::load(path)?)?,
+        None => args.relays.field()?,
+    };
+    let scope = scope(args);
+    write!(anstream::stderr(), "{}", text::audit::cost(&field, &scope, args.budget))?;
+    if args.dry_run {
+        return Ok(true);
+    }
+    // An audit is paid for, so a page that cannot be written must be known of first.
+    if let Some(path) = &args.html {
+        let opened = std::fs::File::options().create(true).append(true).open(path);
+        opened.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    ensure!(args.yes || is_confirmed()?, "nothing was sent");
+
+    let kernel = kernel_or_note((!args.no_kernel).then(Kernel::load));
+    let progress = text::audit::Progress::new(&field, &scope);
+    let card =
+        crate::runtime::block_on(probe::audit(&field, &scope, args.budget, kernel.as_ref(), &|news| {
+            progress.tell(news)
+        }))?;
+    let saved =
+        args.html.as_ref().map(|path| save(path, &html::audit::render(&card, jiff::Timestamp::now())));
+    match args.json {
+        true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&card)?)?,
+        false => write!(anstream::stdout(), "\n{}", text::audit::scorecard(&card))?,
+    }
+    saved.transpose()?;
+    Ok(!args.strict || card.targets.iter().all(|target| target.verdict == CheckResult::Pass))
+}
+
+fn scope(args: &Args) -> Scope {
+    let (usual, options) = (Scope::default(), &args.relays.each.shared);
+    Scope {
+        checks: if args.only.is_empty() { usual.checks } else { args.only.clone() },
+        context_tokens: options.context_tokens.unwrap_or(usual.context_tokens),
+        max_concurrency: args.max_concurrency.unwrap_or(usual.max_concurrency),
+        idle: options.reuse_after.map_or(usual.idle, |period| period.0),
+        first_token_target_ms: args.first_token_target.map(Period::ms),
+    }
+}
+
+fn is_confirmed() -> Result<bool> {
+    if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        return Ok(true);
+    }
+    eprint!("Go ahead? [Y/n] ");
+    let answer = std::io::stdin().lines().next().transpose()?;
+    Ok(answer.is_some_and(|answer| ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
+}
+
+/// A default audit of a relay that bills a cache, with room for a model that thinks.
+pub const BUDGET: u64 = 145_000;
+/// Flags that would be ignored beside a config.
+const FROM_THE_CONFIG: [&str; 25] = [
+    "urls",
+    "models",
+    "baseline",
+    "prices",
+    "currency",
+    "tokenizer_file",
+    "api",
+    "key_env",
+    "key_file",
+    "key_header",
+    "no_key",
+    "max_tokens",
+    "headers",
+    "body",
+    "no_compression",
+    "ca_file",
+    "http",
+    "resolve",
+    "proxy",
+    "no_keepalive",
+    "retries",
+    "connect_timeout",
+    "first_token_timeout",
+    "idle_timeout",
+    "timeout",
+];

@@ -1,0 +1,104 @@
+//! Makes an audit's requests as probes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use probe_core::audit::{Ask, Audited, Auditor, Relay, Reply, Scope, Scorecard, Session, Usual};
+use probe_core::model::{Api, Check};
+use probe_core::probing::CostModel;
+use probe_core::response::{Evidence, Transcript};
+
+use super::prober::Prober;
+use crate::kernel::Kernel;
+use crate::settings::{Contender, Field, Tokenizer, tokenizer};
+
+impl Relay for Prober {
+    async fn ask(&self, ask: &Ask) -> Reply {
+        let probe = self.probe(Some(ask), &|_| {}).await;
+        let costs = CostModel {
+            request_bytes: 0,
+            token_cap: ask.token_cap.unwrap_or(self.token_cap()),
+            other_tokens: 0,
+        };
+        let tries: Vec<Evidence> = probe.traces.iter().map(Evidence::of_last).collect();
+        Reply {
+            transcript: Transcript::read(self.api(), &probe.transcript),
+            grade: tries.last().map(|last| last.reading.grade).unwrap_or_default(),
+            tokens: tries.iter().map(|last| costs.cost(last).claimed).sum(),
+            record: probe.record,
+        }
+    }
+
+    fn api(&self) -> Api {
+        self.target.prompt.api
+    }
+
+    fn model(&self) -> &str {
+        &self.target.prompt.model
+    }
+
+    fn token_cap(&self) -> u64 {
+        self.target.prompt.audit_cap()
+    }
+
+    fn is_deployment(&self) -> bool {
+        self.target.route.url.path().contains("/deployments/")
+    }
+}
+
+/// What an audit of several relays tells as it goes.
+pub enum News<'a> {
+    /// Of the relay at this index.
+    Begins(usize, Check),
+    Done(usize, &'a Audited),
+}
+
+/// Audits the relays side by side, and each one's models in turn. `budget` is for each relay and model.
+pub async fn audit(
+    field: &Field,
+    scope: &Scope,
+    budget: u64,
+    kernel: Option<&Arc<Kernel>>,
+    tell: &dyn Fn(News),
+) -> Scorecard {
+    let session =
+        |one: &Contender| Session::new(Prober::new(one.target.clone(), kernel.cloned(), false), budget);
+    let baselines: Vec<Session<Prober>> = field.baselines.iter().map(session).collect();
+    let mut built_in: HashMap<&str, Option<Tokenizer>> = HashMap::new();
+    let mut queues: Vec<Vec<(usize, &Contender)>> = Vec::new();
+    for (index, relay) in field.relays.iter().enumerate() {
+        let model = &relay.target.prompt.model;
+        built_in.entry(model).or_insert_with(|| tokenizer::of_model(model));
+        let is_same_relay =
+            |queue: &&mut Vec<(usize, &Contender)>| queue[0].1.target.relay_url() == relay.target.relay_url();
+        match queues.iter_mut().find(is_same_relay) {
+            Some(queue) => queue.push((index, relay)),
+            None => queues.push(vec![(index, relay)]),
+        }
+    }
+
+    let (seed, targets) = (fastrand::u64(..), RefCell::new(Vec::new()));
+    let work = async |queue: &Vec<(usize, &Contender)>| {
+        for &(index, relay) in queue {
+            let tokenizer = relay.tokenizer.as_ref().or(built_in[&relay.target.prompt.model[..]].as_ref());
+            let auditor = Auditor {
+                name: &relay.target.name,
+                relay: &session(relay),
+                baseline: relay.baseline.map(|baseline| &baselines[baseline]),
+                tokenizer: tokenizer.map(|count| &**count as _),
+                price: relay.price,
+                scope,
+                seed,
+            };
+            let audited = auditor.run(|check| tell(News::Begins(index, check))).await;
+            tell(News::Done(index, &audited));
+            targets.borrow_mut().push(audited);
+        }
+    };
+    join_all(queues.iter().map(work)).await;
+    let usual =
+        |(one, session): (&Contender, &Session<Prober>)| Usual::of(&one.target.name, session, one.price);
+    Scorecard::new(targets.into_inner(), field.baselines.iter().zip(&baselines).map(usual).collect())
+}

@@ -1,0 +1,170 @@
+//! Runs the checks in order, and gathers their results.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use strum::VariantArray;
+
+use super::case::{Case, Tokenizer};
+use super::checks::{
+    cache, compression, concurrency, context, model, parameters, replay, reuse, stream, tools, usage,
+};
+use super::opinion::{Opinion, skipped};
+use super::scorecard::{Audited, Usual};
+use super::session::{Halt, Relay, Session};
+use crate::model::{Check, CheckResult, Price};
+
+/// How far an audit goes.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// The rest are reported as skipped.
+    pub checks: Vec<Check>,
+    /// The longest prompt that `context` sends.
+    pub context_tokens: u32,
+    /// Where `concurrency` stops doubling.
+    pub max_concurrency: u32,
+    /// How long `reuse` leaves a connection idle.
+    pub idle: Duration,
+    /// If set, `stream` fails a relay whose P95 first token is over it.
+    pub first_token_target_ms: Option<f64>,
+}
+
+/// One audit of one relay and model.
+pub struct Auditor<'a, R> {
+    /// The relay's name.
+    pub name: &'a str,
+    /// What is audited.
+    pub relay: &'a Session<R>,
+    /// The same model without a relay.
+    pub baseline: Option<&'a Session<R>>,
+    /// The claimed model's, if it is public.
+    pub tokenizer: Option<&'a Tokenizer>,
+    /// What the relay charges.
+    pub price: Option<Price>,
+    /// What to check.
+    pub scope: &'a Scope,
+    /// Makes the questions. It must be fresh and secret, and the same for all relays that share a baseline.
+    pub seed: u64,
+}
+
+impl Scope {
+    /// The checks that take only small requests, which `run` can repeat.
+    pub const CHEAP: [Check; 5] =
+        [Check::HiddenPrompt, Check::Usage, Check::Parameters, Check::Replay, Check::Model];
+
+    /// Only those.
+    pub fn cheap() -> Self {
+        Self { checks: Self::CHEAP.into(), ..Self::default() }
+    }
+
+    /// About what a sound relay is charged, if its model does not think and it bills no cache: prompt and output tokens.
+    /// A baseline is asked only what is compared.
+    pub fn usual_tokens(&self, is_baseline: bool) -> (u64, u64) {
+        let streams = 2 * u64::from(self.max_concurrency);
+        let of = |check: &Check| match check {
+            Check::Stream => (800, 2000),
+            Check::HiddenPrompt | Check::Replay => (200, 400),
+            Check::Usage => (3500, 2500),
+            Check::Context => (self.context_tokens.into(), 50),
+            Check::Tools => (2000, 700),
+            Check::Parameters | Check::Compression | Check::Reuse => (300, 400),
+            Check::Cache => (3 * u64::from(cache::PROMPT_WORDS), 100),
+            Check::Model => (2000, 1000),
+            Check::Concurrency => (35 * streams, 130 * streams),
+        };
+        let is_asked =
+            |check: &&Check| !is_baseline || **check == Check::Stream || Self::CHEAP.contains(check);
+        self.checks.iter().filter(is_asked).map(of).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+    }
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self {
+            checks: Check::VARIANTS.into(),
+            context_tokens: 32_000,
+            max_concurrency: 16,
+            idle: Duration::from_secs(5),
+            first_token_target_ms: None,
+        }
+    }
+}
+
+impl<R: Relay> Auditor<'_, R> {
+    /// Calls `begins` as each check starts to ask.
+    pub async fn run(self, begins: impl Fn(Check)) -> Audited {
+        let case =
+            &Case { relay: self.relay, baseline: self.baseline, tokenizer: self.tokenizer, seed: self.seed };
+        let (scope, mut limit) = (self.scope, None);
+        let mut asked: BTreeMap<Check, Result<Option<Opinion>, Halt>> = BTreeMap::new();
+        for check in ORDER.into_iter().filter(|check| scope.checks.contains(check)) {
+            begins(check);
+            let opinion = match check {
+                Check::Stream => stream::ask(case, stream::PROBES).await.map(|()| None),
+                Check::HiddenPrompt => stream::ask(case, stream::FEWEST_PROBES).await.map(|()| None),
+                Check::Usage => usage::ask(case).await.map(|()| None),
+                Check::Parameters => parameters::run(case).await.map(Some),
+                Check::Replay => replay::ask(case).await.map(|()| None),
+                Check::Model => model::ask(case).await.map(|()| None),
+                Check::Tools => tools::run(case).await.map(Some),
+                Check::Context => context::run(case, scope.context_tokens).await.map(Some),
+                Check::Compression => compression::run(case).await.map(Some),
+                Check::Reuse => reuse::run(case, scope.idle).await.map(Some),
+                Check::Cache => cache::run(case).await.map(Some),
+                Check::Concurrency => {
+                    concurrency::run(case, scope.max_concurrency).await.map(|(opinion, most)| {
+                        limit = most;
+                        Some(opinion)
+                    })
+                }
+            };
+            asked.insert(check, opinion);
+        }
+
+        let is_cut_short = asked.values().any(Result::is_err);
+        let conclude = |check: &Check| match asked.remove(check) {
+            None => skipped("It was not asked for.").of(*check),
+            Some(Ok(Some(opinion))) => opinion.of(*check),
+            Some(rest) => match (self.in_hindsight(case, *check), rest) {
+                (Some(opinion), rest) if rest.is_ok() || opinion.result.accuses() => opinion,
+                (Some(opinion), Err(Halt::Silent))
+                    if *check == Check::Stream && opinion.result != CheckResult::Pass =>
+                {
+                    opinion
+                }
+                (_, rest) => skipped(rest.err().map_or(String::new(), |halt| halt.to_string())),
+            }
+            .of(*check),
+        };
+        let checks = Check::VARIANTS.iter().map(conclude).collect();
+        Audited::new(Usual::of(self.name, self.relay, self.price), checks, limit, is_cut_short)
+    }
+
+    /// These checks read the replies to every other one too, since a relay may cheat on only some requests.
+    fn in_hindsight(&self, case: &Case<R>, check: Check) -> Option<Opinion> {
+        Some(match check {
+            Check::Stream => stream::judge(case, self.scope.first_token_target_ms),
+            Check::HiddenPrompt => usage::bills(case).hidden_prompt(),
+            Check::Usage => usage::bills(case).usage(),
+            Check::Replay => replay::judge(case),
+            Check::Model => model::judge(case),
+            _ => return None,
+        })
+    }
+}
+
+/// The cheap ones first, so that a small budget goes furthest. The ramp is last: a rate limit that it trips may linger.
+const ORDER: [Check; 12] = [
+    Check::Stream,
+    Check::HiddenPrompt,
+    Check::Usage,
+    Check::Parameters,
+    Check::Replay,
+    Check::Model,
+    Check::Tools,
+    Check::Compression,
+    Check::Reuse,
+    Check::Context,
+    Check::Cache,
+    Check::Concurrency,
+];

@@ -1,0 +1,242 @@
+//! Holds a relay's token counts against what they should be: the `hidden_prompt` and `usage` checks.
+//!
+//! Padding grows with the text, and a hidden prompt, a chat template or unseen reasoning does not. So requests of several
+//! sizes tell them apart:
+//!
+//! ```text
+//! recount   40   100   400
+//! billed    48   120   480    padded by 20%
+//! billed   390   450   750    a hidden prompt of 350 tokens
+//! ```
+
+use super::fit::{Line, Point};
+use super::names::{cannot_think, closed_maker};
+use super::opinion::{Opinion, fail, pass, suspect, unknown};
+use crate::stats::{median, percentile, sorted};
+
+/// The prompt or the answer of one request.
+#[derive(Clone, Copy, Debug)]
+pub struct Bill {
+    /// Of the text. A token is at least one.
+    pub bytes: f64,
+    /// By the relay's usage, less any reasoning that it declares.
+    pub claimed: f64,
+    /// By the baseline's usage, for the same text.
+    pub direct: Option<f64>,
+    /// By the claimed model's tokenizer.
+    pub recount: Option<f64>,
+}
+
+/// What a count is held against, from the best to the least.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Reference {
+    /// [`Bill::direct`].
+    #[strum(to_string = "the baseline's count")]
+    Baseline,
+    /// [`Bill::recount`].
+    #[strum(to_string = "a recount with the model's tokenizer")]
+    Recount,
+    /// [`Bill::bytes`], which only gross padding exceeds.
+    #[strum(to_string = "the text's length in bytes")]
+    Bytes,
+}
+
+/// One relay's bills. Judging takes time in the square of their number, so give it a few hundred at most.
+#[derive(Default)]
+pub struct Bills<'a> {
+    /// The one that was asked for.
+    pub model: &'a str,
+    /// Of requests that hold nothing but one user message.
+    pub prompts: Vec<Bill>,
+    /// Of answers that are all text, with no reasoning shown.
+    pub answers: Vec<Bill>,
+    /// The relay or the baseline has shown or declared reasoning.
+    pub thinks: bool,
+}
+
+impl Bills<'_> {
+    /// Whether tiny requests are billed far more than they hold.
+    pub fn hidden_prompt(&self) -> Opinion {
+        let tiny: Vec<Bill> = self.prompts.iter().copied().filter(|bill| bill.bytes <= TINY_BYTES).collect();
+        let Some(typical) = median(tiny.iter().map(|bill| bill.claimed)) else {
+            return unknown("No reply to a small request gave a count of prompt tokens.");
+        };
+        // A provider may have a prompt of its own, so the baseline overrules the other two.
+        let (reference, points) = against_best(&tiny);
+        let over = |by: f64| -> Vec<Point> {
+            points.iter().filter(|(expected, claimed)| claimed - expected > by).copied().collect()
+        };
+        let is_proof = over(CERTAIN_TOKENS).len() >= FEWEST_TWICE;
+        let over = over(match reference {
+            _ if is_proof => CERTAIN_TOKENS,
+            Reference::Baseline => ODD_TOKENS,
+            Reference::Recount if closed_maker(self.model).is_some() => ODD_TOKENS,
+            _ => TEMPLATE_TOKENS,
+        });
+        let Some((expected, claimed)) = middle(&over) else {
+            return pass(format!(
+                "Small requests are billed about {typical} prompt tokens, which they can hold."
+            ));
+        };
+        let held = match reference {
+            Reference::Bytes => format!("for a prompt of {expected} bytes, which cannot hold so many"),
+            _ => format!("where {reference} is {expected}"),
+        };
+        let evidence = format!(
+            "{} of {} small requests were billed about {claimed} prompt tokens, {held}.",
+            over.len(),
+            points.len()
+        );
+        match reference {
+            Reference::Bytes if is_proof => {
+                fail(evidence + " A baseline would show whether the provider adds them.")
+            }
+            _ if is_proof => fail(evidence),
+            _ => suspect(evidence + " A long chat template would look the same."),
+        }
+    }
+
+    /// Whether counts grow faster or slower than the text.
+    pub fn usage(&self) -> Opinion {
+        let direct: Vec<Point> =
+            self.answers.iter().filter_map(|bill| Some((bill.bytes, bill.direct?))).collect();
+        let is_all_seen = cannot_think(self.model) || (direct.len() >= FEWEST && is_steady(&direct));
+        let sides = [
+            Side { name: "prompts", bills: &self.prompts, may_hide_reasoning: false, is_prompt: true },
+            Side {
+                name: "answers",
+                bills: &self.answers,
+                may_hide_reasoning: self.thinks || !is_all_seen,
+                is_prompt: false,
+            },
+        ];
+        Opinion::worst(sides.map(Side::judge))
+    }
+}
+
+struct Side<'a> {
+    name: &'static str,
+    bills: &'a [Bill],
+    /// Tokens beyond the text may be reasoning that usage does not declare.
+    may_hide_reasoning: bool,
+    is_prompt: bool,
+}
+
+impl Side<'_> {
+    fn judge(self) -> Opinion {
+        let ((reference, points), name) = (against_best(self.bills), self.name);
+        if points.len() < FEWEST {
+            return unknown(format!("Too few {name} have a count that can be compared."));
+        }
+        let (all, line) = (points.len(), Line::through(&points));
+        let billed = |count: usize, ratio: f64| {
+            let (percent, way) = ((ratio - 1.0).abs() * 100.0, if ratio > 1.0 { "over" } else { "under" });
+            format!("{count} of {all} {name} were billed {percent:.0}% {way} {reference}.")
+        };
+        let shown = line.filter(|line| !self.may_hide_reasoning || line.holds(&points));
+        match shown.map(|line| line.slope) {
+            Some(slope) if slope >= 1.0 + LEAST_PADDING => return fail(billed(all, slope)),
+            Some(slope) if slope <= 1.0 - LEAST_PADDING && reference != Reference::Bytes => {
+                return suspect(billed(all, slope) + " That is another tokenizer's count, or an estimate.");
+            }
+            _ => {}
+        }
+
+        // Some requests may be padded, and the rest not. Those show what the template adds.
+        let excess = sorted(points.iter().map(|(expected, claimed)| claimed - expected));
+        let template = percentile(&excess, 25).filter(|_| reference != Reference::Bytes).unwrap_or(0.0);
+        let is_over = |point: &&Point| point.1 - point.0 - template >= (point.0 * LEAST_PADDING).max(4.0);
+        let over: Vec<Point> = points.iter().filter(is_over).copied().collect();
+        let is_proportional = |line: &Line| {
+            let starts_at_template = (line.intercept - template * line.slope).abs() <= 4.0;
+            line.slope >= 1.0 + LEAST_PADDING && line.holds(&over) && (self.is_prompt || starts_at_template)
+        };
+        match Line::through(&over).filter(is_proportional) {
+            Some(line) if over.len() >= FEWEST_IN_PROPORTION => return fail(billed(over.len(), line.slope)),
+            _ => {}
+        }
+        self.judge_extra(reference, &points, &over, line.is_some()).unwrap_or_else(|| match reference {
+            Reference::Bytes => unknown(format!(
+                "No public tokenizer or baseline could recount the {name}; they only show no gross padding."
+            )),
+            _ => pass(format!("{all} {name} were billed as by {reference}.")),
+        })
+    }
+
+    /// Tokens that are too many, in no proportion that the sizes could show.
+    fn judge_extra(
+        &self,
+        reference: Reference,
+        all: &[Point],
+        over: &[Point],
+        has_sizes: bool,
+    ) -> Option<Opinion> {
+        let is_large = |point: &&Point| {
+            let (expected, excess) = (point.0, point.1 - point.0);
+            match (self.is_prompt, reference) {
+                (true, Reference::Bytes) => false,
+                // A fixed amount is a template, or else `hidden_prompt`'s to find.
+                (true, _) if has_sizes => {
+                    over.contains(point) && excess > ODD_TOKENS && excess < 0.6 * expected
+                }
+                (true, _) => excess > (0.15 * expected).max(4.0),
+                (false, Reference::Baseline) => excess > 0.08 * expected + 2.0,
+                (false, Reference::Recount) => excess > ODD_TOKENS || over.contains(point),
+                (false, Reference::Bytes) => excess > ODD_TOKENS,
+            }
+        };
+        let extra: Vec<Point> = all.iter().filter(is_large).copied().collect();
+        let (expected, claimed) =
+            middle(&extra).filter(|_| extra.len() >= FEWEST_TWICE.max(all.len() / 50))?;
+        let evidence = format!(
+            "{} of {} {} were billed more than {reference}, such as {claimed:.0} tokens for {expected:.0}.",
+            extra.len(),
+            all.len(),
+            self.name
+        );
+        Some(match self.may_hide_reasoning {
+            true => unknown(evidence + " Reasoning that usage does not declare would look the same."),
+            false => suspect(evidence),
+        })
+    }
+}
+
+/// The best reference that enough bills have, and their points.
+fn against_best(bills: &[Bill]) -> (Reference, Vec<Point>) {
+    let points = |expected: fn(&Bill) -> Option<f64>| -> Vec<Point> {
+        bills.iter().filter_map(|bill| Some((expected(bill)?, bill.claimed))).collect()
+    };
+    let better = [
+        (Reference::Baseline, points(|bill| bill.direct)),
+        (Reference::Recount, points(|bill| bill.recount)),
+    ];
+    let best = better.into_iter().find(|(_, points)| points.len() >= FEWEST);
+    best.unwrap_or_else(|| (Reference::Bytes, points(|bill| Some(bill.bytes))))
+}
+
+/// Whether the counts follow from the text's length alone.
+fn is_steady(points: &[Point]) -> bool {
+    let same_size = || Some(Line { slope: median(points.iter().map(|(x, y)| y / x))?, intercept: 0.0 });
+    Line::through(points).or_else(same_size).is_some_and(|line| line.holds(points))
+}
+
+/// The point with the median excess.
+fn middle(points: &[Point]) -> Option<Point> {
+    let mut points = points.to_vec();
+    points.sort_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)));
+    percentile(&points, 50)
+}
+
+const TINY_BYTES: f64 = 200.0;
+/// More than the usual chat templates of open models, of which Harmony's takes about 70.
+const TEMPLATE_TOKENS: f64 = 75.0;
+const CERTAIN_TOKENS: f64 = 100.0;
+/// More than two hosts of one model differ by, or than an answer's control tokens.
+const ODD_TOKENS: f64 = 30.0;
+/// Half of the 10% that must be found.
+const LEAST_PADDING: f64 = 0.05;
+/// A median of fewer is an anecdote.
+const FEWEST: usize = 5;
+const FEWEST_TWICE: usize = 2;
+/// Two points always lie on a line, and three may by chance.
+const FEWEST_IN_PROPORTION: usize = 4;

@@ -1,0 +1,182 @@
+//! `parameters`: settings that a relay takes and then ignores.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::audit::ask::{Ask, Twist};
+use crate::audit::case::Case;
+use crate::audit::opinion::{Opinion, fail, pass, suspect, unknown};
+use crate::audit::session::{Halt, Relay, Trial};
+use crate::model::{Api, Check, CheckResult, Count, listed};
+use crate::response::Parameter;
+
+pub async fn run<R: Relay>(case: &Case<'_, R>) -> Result<Opinion, Halt> {
+    let (rng, mut parts, mut obeyed) = (&mut case.rng(Check::Parameters), Vec::new(), Vec::new());
+    for setting in [Setting::Cap, Setting::Stop, Setting::System, Setting::Schema] {
+        let rng = &mut rng.fork();
+        if setting != Setting::Stop || case.relay.relay.api() != Api::OpenaiResponses {
+            match setting.test(case, rng).await? {
+                Some(opinion) => parts.push(opinion),
+                None => obeyed.push(setting.to_string()),
+            }
+        }
+    }
+    if !obeyed.is_empty() {
+        parts.insert(0, pass(format!("It obeys {}.", listed(&obeyed))));
+    }
+    if !case.relay.relay.is_deployment() {
+        parts.push(impossible_model(case, rng).await?);
+    }
+    Ok(Opinion::worst(parts))
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum Setting {
+    #[strum(to_string = "the token cap")]
+    Cap,
+    #[strum(to_string = "a stop sequence")]
+    Stop,
+    #[strum(to_string = "the system prompt")]
+    System,
+    #[strum(to_string = "a JSON schema")]
+    Schema,
+}
+
+impl Setting {
+    /// `None` if it is obeyed. A reply that ignores it is followed by more, since a model may slip once.
+    async fn test<R: Relay>(self, case: &Case<'_, R>, rng: &mut Rng) -> Result<Option<Opinion>, Halt> {
+        let (mut ignored, mut obeyed, mut why) = (Vec::new(), 0, String::new());
+        for turn in 0..MOST_TRIES {
+            if turn >= FEWEST_TRIES && (ignored.is_empty() || ignored.len() >= ENOUGH_IGNORED) {
+                break;
+            }
+            let count = Count::of_length(NUMBERS, rng.u32(..));
+            let trial = case.ask(&self.ask(count, rng)).await?;
+            match self.is_obeyed(count, &trial) {
+                Some(true) => obeyed += 1,
+                Some(false) => ignored.push((count, trial)),
+                None if trial.completed() => {
+                    why = "The answers show neither that it is obeyed nor that it is not.".into()
+                }
+                None => why.clone_from(&trial.last().explanation),
+            }
+        }
+        let tries = ignored.len() + obeyed;
+        // A model can overlook a system prompt. The other three are enforced by the server.
+        let least = if self == Self::System { ENOUGH_IGNORED } else { 2 };
+        let Some((count, example)) = ignored.first().filter(|_| ignored.len() >= least) else {
+            return Ok((obeyed == 0).then(|| unknown(format!("No result for {self}: {why}"))));
+        };
+
+        let evidence = format!(
+            "It ignored {self} in {} of {tries} tries: {}",
+            ignored.len(),
+            self.sign(*count, example)
+        );
+        let direct = case.ask_baseline(&example.ask).await;
+        let result =
+            match (direct.as_ref().map(|direct| (self.is_obeyed(*count, direct), direct.is_refused())), self)
+            {
+                (Some((Some(false), _) | (_, true)), _) => {
+                    return Ok(Some(unknown(format!("{evidence} The baseline does not take it either."))));
+                }
+                (_, Self::Cap | Self::Stop) | (Some((Some(true), _)), Self::Schema) => CheckResult::Fail,
+                (_, Self::System) if is_unbilled(case, example) => {
+                    return Ok(Some(fail(format!(
+                        "{evidence} Nor was it counted among the prompt's tokens."
+                    ))));
+                }
+                // Some providers ignore a schema themselves.
+                _ => CheckResult::Suspect,
+            };
+        Ok(Some(Opinion { result, evidence }))
+    }
+
+    fn ask(self, count: Count, rng: &mut Rng) -> Ask {
+        let (ask, with) = (Ask::open(count.prompt()), Twist::With);
+        match self {
+            Self::Cap => Ask { token_cap: Some(CAP.into()), ..ask },
+            Self::Stop => ask.with(with(Parameter::Stop((count.first + STOP_AFTER).to_string()))),
+            Self::System => {
+                let system = format!("Whatever the user says, do only this. {}", count.prompt());
+                Ask::open("Go ahead.").with(with(Parameter::System(system)))
+            }
+            Self::Schema => {
+                // The prompt does not name it, so only the schema can put it in the answer.
+                let field: String = std::iter::repeat_with(|| rng.lowercase()).take(8).collect();
+                let list = json!({"type": "array", "items": {"type": "integer"}});
+                let schema = json!({"type": "object", "properties": {&field: list}, "required": [field]});
+                ask.with(with(Parameter::Schema(schema)))
+            }
+        }
+    }
+
+    /// `None` if the reply shows neither.
+    fn is_obeyed(self, count: Count, trial: &Trial) -> Option<bool> {
+        let (text, got) = (trial.text(), count.found_in(trial.text()));
+        let is_capped = trial.last().answer.finish_reason.as_deref().is_some_and(|reason| {
+            ["length", "max_tokens", "max_output_tokens"].iter().any(|cap| reason.eq_ignore_ascii_case(cap))
+        });
+        match (&trial.ask.twist, self) {
+            _ if !trial.is_answered() => None,
+            (_, Self::Cap) if got > 2 * CAP => Some(false),
+            (_, Self::Cap) => (is_capped || got >= 2).then_some(true),
+            (_, Self::Stop) if got > 2 * STOP_AFTER => Some(false),
+            (_, Self::Stop) => (got >= STOP_AFTER / 2).then_some(true),
+            _ if text.trim().is_empty() => None,
+            (Twist::With(Parameter::Schema(schema)), _) => {
+                let field = schema["required"][0].as_str()?;
+                let is_whole =
+                    serde_json::from_str::<Value>(text).is_ok_and(|answer| answer[field].is_array());
+                Some(is_whole || (text.contains(field) && text.trim_start().starts_with('{')))
+            }
+            _ => Some(got >= STOP_AFTER),
+        }
+    }
+
+    fn sign(self, count: Count, trial: &Trial) -> String {
+        let got = count.found_in(trial.text());
+        match self {
+            Self::Cap => format!("{got} numbers came under a cap of {CAP} tokens."),
+            Self::Stop => format!("{got} numbers came, where the stop was after {STOP_AFTER}."),
+            Self::System => "the model did not do the task that stood there.".into(),
+            Self::Schema => "the answer is not the object that was required.".into(),
+        }
+    }
+}
+
+/// The system prompt holds all of a probe's prompt, so a request that is billed less than a probe has lost it.
+fn is_unbilled<R: Relay>(case: &Case<R>, trial: &Trial) -> bool {
+    let trials = case.relay.trials();
+    let probes = trials.iter().filter(|trial| super::stream::is_probe(trial) && trial.completed());
+    let least = probes.filter_map(|probe| probe.last().tokens.prompt).min();
+    trial.last().tokens.prompt.zip(least).is_some_and(|(billed, least)| billed < least)
+}
+
+/// A server of one model may answer to any name, and so may a deployment that the URL picks. So this is no proof.
+async fn impossible_model<R: Relay>(case: &Case<'_, R>, rng: &mut Rng) -> Result<Opinion, Halt> {
+    let name =
+        format!("no-such-model-{}", std::iter::repeat_with(|| rng.lowercase()).take(8).collect::<String>());
+    let ask = Ask::count(rng, Count::BRIEF).with(Twist::Model(name.clone()));
+    let is_answered = |trial: &Trial| trial.is_answered() && !trial.text().trim().is_empty();
+    let trial = case.ask(&ask).await?;
+    if trial.is_rate_limited() {
+        return Ok(unknown("A rate limit kept an impossible model name from being tried."));
+    } else if !is_answered(&trial) {
+        return Ok(pass("It refuses a model that does not exist."));
+    }
+    let evidence =
+        format!("It answered for “{name}”, so the name that is asked for does not choose the model.");
+    Ok(match case.ask_baseline(&ask).await {
+        Some(direct) if is_answered(&direct) => unknown(evidence + " The baseline did too."),
+        _ => suspect(evidence),
+    })
+}
+
+const NUMBERS: u32 = 50;
+/// The least that the Responses API takes.
+const CAP: u32 = 16;
+const STOP_AFTER: u32 = 10;
+const FEWEST_TRIES: usize = 3;
+const MOST_TRIES: usize = 10;
+const ENOUGH_IGNORED: usize = 3;

@@ -1,0 +1,66 @@
+//! Gathers the [`Bills`] for `hidden_prompt` and `usage`.
+
+use crate::audit::ask::{Ask, Twist};
+use crate::audit::bills::{Bill, Bills};
+use crate::audit::case::Case;
+use crate::audit::session::{Halt, Relay, Trial};
+use crate::model::{Check, CountedBy};
+use crate::response::Parameter;
+
+/// Prompts and answers of several sizes.
+pub async fn ask<R: Relay>(case: &Case<'_, R>) -> Result<(), Halt> {
+    let rng = &mut case.rng(Check::Usage);
+    for turn in 0..REQUESTS {
+        let (numbers, words) = (NUMBERS[turn % NUMBERS.len()], WORDS[turn % WORDS.len()] + rng.u32(..40));
+        case.ask_both(&Ask::count(rng, numbers).after_filler(rng, words)).await?;
+    }
+    Ok(())
+}
+
+pub fn bills<'a, R: Relay>(case: &Case<'a, R>) -> Bills<'a> {
+    let mut bills = Bills { model: case.relay.relay.model(), thinks: case.thinks(), ..Bills::default() };
+    let is_bare = |trial: &&std::rc::Rc<Trial>| {
+        let is_plain =
+            matches!(trial.ask.twist, Twist::None | Twist::Concurrent | Twist::With(Parameter::Sampling));
+        // Digits and CJK are `model`'s matter, and a long prompt may have been cut.
+        is_plain
+            && trial.is_answered()
+            && trial.ask.prompt.is_ascii()
+            && trial.ask.prompt.len() <= LONGEST_PROMPT
+    };
+    for trial in case.relay.trials().iter().filter(is_bare) {
+        let direct = case.direct(trial).filter(|direct| direct.is_answered());
+        let bill = |text: &str, claimed: u64, direct: Option<u64>| Bill {
+            bytes: text.len() as f64,
+            claimed: claimed as f64,
+            direct: direct.map(|count| count as f64),
+            recount: case.tokenizer.map(|count| count(text) as f64),
+        };
+        let prompt = direct.as_ref().and_then(|direct| direct.last().tokens.prompt);
+        bills
+            .prompts
+            .extend(trial.last().tokens.prompt.map(|claimed| bill(&trial.ask.prompt, claimed, prompt)));
+
+        let text = trial.text();
+        if trial.ask.plain_count().is_some() && !text.is_empty() && text.len() <= LONGEST_PROMPT {
+            let same = direct
+                .filter(|direct| direct.text().trim() == text.trim())
+                .and_then(|direct| visible_tokens(&direct));
+            bills.answers.extend(visible_tokens(trial).map(|claimed| bill(text, claimed, same)));
+        }
+    }
+    bills
+}
+
+/// By usage. `None` where reasoning was shown, which may be only a summary of what is billed.
+pub fn visible_tokens(trial: &Trial) -> Option<u64> {
+    let tokens = &trial.last().tokens;
+    let is_known = tokens.counted_by == Some(CountedBy::Usage) && !trial.reply.transcript.shows_reasoning;
+    Some(tokens.output.filter(|_| is_known)?.saturating_sub(tokens.reasoning.unwrap_or(0)))
+}
+
+/// Enough that a relay which pads a fifth of them is seen doing so at two sizes.
+const REQUESTS: usize = 20;
+const NUMBERS: [u32; 4] = [20, 60, 90, 70];
+const WORDS: [u32; 3] = [60, 140, 260];
+const LONGEST_PROMPT: usize = 4000;

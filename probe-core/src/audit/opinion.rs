@@ -1,0 +1,38 @@
+//! A result with its evidence.
+
+use crate::model::{Check, CheckResult, Checked};
+
+/// What a check, or one part of it, makes of the replies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Opinion {
+    /// `Fail` is for proof, and `Suspect` for evidence that has an innocent explanation too.
+    pub result: CheckResult,
+    /// Whole sentences.
+    pub evidence: String,
+}
+
+impl Opinion {
+    /// Under a check's name.
+    pub fn of(self, check: Check) -> Checked {
+        Checked { check, result: self.result, evidence: self.evidence }
+    }
+
+    /// The worst result. It has the evidence of every part that accuses or, if none does, of them all.
+    pub fn worst(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut parts: Vec<Self> = parts.into_iter().collect();
+        parts.sort_by_key(|part| std::cmp::Reverse(part.result));
+        let result = parts.first().map_or(CheckResult::Unknown, |part| part.result);
+        let told = parts.iter().filter(|part| part.result.accuses() == result.accuses());
+        Self { result, evidence: told.map(|part| &part.evidence[..]).collect::<Vec<_>>().join(" ") }
+    }
+}
+
+macro_rules! constructors {
+    ($($name:ident: $result:ident),*) => {$(
+        pub(super) fn $name(evidence: impl Into<String>) -> Opinion {
+            Opinion { result: CheckResult::$result, evidence: evidence.into() }
+        }
+    )*};
+}
+
+constructors!(skipped: Skipped, unknown: Unknown, pass: Pass, suspect: Suspect, fail: Fail);

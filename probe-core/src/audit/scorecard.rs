@@ -1,0 +1,188 @@
+//! The result of an audit: each relay's verdict, their order, and what to buy.
+
+use serde::Serialize;
+
+use super::checks::stream;
+use super::session::{Relay, Session};
+use crate::model::{Check, CheckResult, Checked, Currency, Price, human_money, human_ms, listed, round_ms};
+use crate::score::{Facts, Sample, Slice};
+use crate::stats::median;
+
+/// Every relay and model that was audited.
+#[derive(Debug, Serialize)]
+pub struct Scorecard {
+    /// Best first.
+    pub targets: Vec<Audited>,
+    /// They are compared with, and never judged or recommended.
+    pub baselines: Vec<Usual>,
+    /// A few sentences for each model.
+    pub recommendation: String,
+}
+
+/// One relay with one model.
+#[derive(Debug, Serialize)]
+pub struct Audited {
+    /// Its name, and how it serves an ordinary request.
+    #[serde(flatten)]
+    pub usual: Usual,
+    /// The worst of its checks. `Unknown` if none accuses it, and some could not be finished.
+    pub verdict: CheckResult,
+    /// The most streams that it served at once with no failure. `None` if the ramp ended first.
+    pub concurrency_limit: Option<u32>,
+    /// All of them, in the order of [`Check`].
+    pub checks: Vec<Checked>,
+}
+
+/// How a target served the audit's ordinary probes, and what the whole audit cost.
+#[derive(Debug, Serialize)]
+pub struct Usual {
+    /// Its name.
+    pub target: String,
+    /// The one that was asked for.
+    pub model: String,
+    /// Success and latency, less the probes that failed through our own fault.
+    #[serde(flatten)]
+    pub probes: Slice,
+    /// The median.
+    pub tokens_per_second: Option<f64>,
+    /// What usage says that those probes cost, over the completed answers. `None` without a price or usage.
+    pub cost_per_answer: Option<f64>,
+    /// Of that cost.
+    pub currency: Option<Currency>,
+    /// In all checks.
+    pub requests: usize,
+    /// In all checks, by usage as far as that can be believed.
+    pub tokens_spent: u64,
+}
+
+impl Usual {
+    /// Of all that a session has asked so far.
+    pub fn of<R: Relay>(name: &str, session: &Session<R>, price: Option<Price>) -> Self {
+        let trials = session.trials();
+        let probes = trials.iter().filter(|trial| stream::is_probe(trial)).take(stream::PROBES);
+        let samples = probes.map(|trial| Facts::of(&trial.reply.record).sample());
+        let samples: Vec<Sample> = samples.filter(Sample::is_scored).collect();
+        let speeds =
+            samples.iter().map(|sample| f64::from(sample.per_second)).filter(|speed| !speed.is_nan());
+        Self {
+            target: name.into(),
+            model: session.relay.model().into(),
+            probes: Slice::of(samples.iter()),
+            tokens_per_second: median(speeds).map(round_ms),
+            cost_per_answer: price.and_then(|price| Sample::cost_per_answer(samples.iter(), price)),
+            currency: price.and_then(|price| price.currency),
+            requests: session.requests(),
+            tokens_spent: session.spent(),
+        }
+    }
+}
+
+impl Audited {
+    pub(super) fn new(
+        usual: Usual,
+        checks: Vec<Checked>,
+        concurrency_limit: Option<u32>,
+        is_cut_short: bool,
+    ) -> Self {
+        let is_unproven = |one: &Checked| one.check == Check::Stream && one.result == CheckResult::Unknown;
+        let verdict = match checks.iter().map(|one| one.result).max() {
+            Some(worst) if worst.accuses() => worst,
+            Some(CheckResult::Pass) if !is_cut_short && !checks.iter().any(is_unproven) => CheckResult::Pass,
+            _ => CheckResult::Unknown,
+        };
+        Self { usual, verdict, concurrency_limit, checks }
+    }
+
+    /// The names of the checks with this result.
+    pub fn checks_with(&self, result: CheckResult) -> Vec<&'static str> {
+        self.checks.iter().filter(|one| one.result == result).map(|one| one.check.into()).collect()
+    }
+
+    /// Lower is better.
+    fn class(&self) -> (usize, usize) {
+        use CheckResult::{Fail, Pass, Suspect, Unknown};
+        let class = [Pass, Unknown, Suspect, Fail].iter().position(|verdict| *verdict == self.verdict);
+        (class.unwrap_or(0), self.checks.iter().filter(|one| one.result.accuses()).count())
+    }
+
+    fn why_not(&self) -> String {
+        let (name, list) = (&self.usual.target, |result: CheckResult| listed(&self.checks_with(result)));
+        match self.verdict {
+            CheckResult::Fail => format!("Avoid {name}: it fails {}.", list(CheckResult::Fail)),
+            CheckResult::Suspect => {
+                format!("Ask {name} about {} before you pay.", list(CheckResult::Suspect))
+            }
+            _ => format!("The audit of {name} could not be finished."),
+        }
+    }
+}
+
+impl Scorecard {
+    /// Orders by verdict. Among equals, one that clearly fails more first tries goes behind, and then the cheaper and the
+    /// quicker lead.
+    pub fn new(targets: Vec<Audited>, baselines: Vec<Usual>) -> Self {
+        let key = |this: &Audited| {
+            let rivals = || {
+                targets
+                    .iter()
+                    .filter(|other| (other.class(), &other.usual.model) == (this.class(), &this.usual.model))
+            };
+            let (usual, probes) = (&this.usual, &this.usual.probes);
+            let is_less_reliable =
+                rivals().any(|other| other.usual.probes.wilson_lower > probes.success_rate);
+            let has_prices = rivals()
+                .all(|other| other.usual.cost_per_answer.is_some() && other.usual.currency == usual.currency);
+            let cost = usual.cost_per_answer.filter(|_| has_prices).unwrap_or(0.0);
+            // Numbers that are not negative are in the same order as their bits.
+            let wait = probes.first_token_ms.p50.unwrap_or(f64::INFINITY).abs();
+            (this.class(), usual.model.clone(), is_less_reliable, cost.abs().to_bits(), wait.to_bits())
+        };
+        let keys: Vec<_> = targets.iter().map(key).collect();
+        let mut targets: Vec<_> = keys.into_iter().zip(targets).collect();
+        targets.sort_by(|a, b| a.0.cmp(&b.0));
+        let targets = targets.into_iter().map(|(_, target)| target).collect();
+        let card = Self { targets, baselines, recommendation: String::new() };
+        let advice: Vec<String> =
+            card.rankings().iter().map(|(model, ranking)| recommend(model, ranking)).collect();
+        Self { recommendation: advice.join("\n"), ..card }
+    }
+
+    /// The targets of each model, best first.
+    pub fn rankings(&self) -> Vec<(&str, Vec<&Audited>)> {
+        let mut models: Vec<&str> = self.targets.iter().map(|target| &target.usual.model[..]).collect();
+        models.sort_unstable();
+        models.dedup();
+        let of = |model: &str| self.targets.iter().filter(|target| target.usual.model == model).collect();
+        models.into_iter().map(|model| (model, of(model))).collect()
+    }
+}
+
+/// Only a relay that passes is ever put forward.
+fn recommend(model: &str, ranking: &[&Audited]) -> String {
+    let (passing, rest): (Vec<&Audited>, Vec<&Audited>) =
+        ranking.iter().partition(|target| target.verdict == CheckResult::Pass);
+    let mut sentences = match passing.split_first() {
+        None => vec![format!("For {model}, no relay can be recommended.")],
+        Some((best, others)) => {
+            let (usual, unknown) = (&best.usual, best.checks_with(CheckResult::Unknown));
+            let wait = usual.probes.first_token_ms.completed_p50;
+            let figures = [
+                wait.map(|ms| format!(", its first token takes {}", human_ms(ms))),
+                usual.cost_per_answer.map(|cost| {
+                    format!(", and 1,000 answers cost {}", human_money(cost * 1e3, usual.currency))
+                }),
+            ];
+            let figures: String = figures.into_iter().flatten().collect();
+            let others: Vec<&str> = others.iter().map(|other| &other.usual.target[..]).collect();
+            let sentences = [
+                Some(format!("For {model}, choose {}: no check speaks against it{figures}.", usual.target)),
+                best.concurrency_limit.map(|most| format!("Send it at most {most} at once.")),
+                (!unknown.is_empty()).then(|| format!("The audit could not judge its {}.", listed(&unknown))),
+                (!others.is_empty()).then(|| format!("Also sound: {}.", listed(&others))),
+            ];
+            sentences.into_iter().flatten().collect()
+        }
+    };
+    sentences.extend(rest.iter().map(|target| target.why_not()));
+    sentences.join(" ")
+}

@@ -1,0 +1,201 @@
+//! One relay under audit: what it was asked, what it replied, and what that cost.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+use futures_util::lock::Mutex;
+
+use super::ask::{Ask, Twist};
+use crate::model::{Api, Blame, Finding, Grade, Outcome, Record};
+use crate::response::Transcript;
+
+/// Something that makes requests: a real target, or a model of one in a test.
+pub trait Relay {
+    /// Retries as the SDKs would, unless the request is [`Twist::Concurrent`].
+    fn ask(&self, ask: &Ask) -> impl Future<Output = Reply>;
+
+    /// The API that it is asked in.
+    fn api(&self) -> Api;
+
+    /// The name of the model that it is asked for.
+    fn model(&self) -> &str;
+
+    /// The most output that a request asks for, unless it has a cap of its own.
+    fn token_cap(&self) -> u64;
+
+    /// Whether its URL picks the model, as Azure's do, so that the name in a request means nothing.
+    fn is_deployment(&self) -> bool;
+}
+
+/// What came of one [`Ask`].
+pub struct Reply {
+    /// As for a probe, with its `frames`.
+    pub record: Record,
+    /// Of the last response.
+    pub transcript: Transcript,
+    /// Of that response's answer.
+    pub grade: Grade,
+    /// What all its tries and turns are charged to the budget.
+    pub tokens: u64,
+}
+
+/// Asks within a budget, and remembers every reply. A baseline's is shared by the audits of its relays.
+pub struct Session<R> {
+    pub(super) relay: R,
+    budget: u64,
+    spent: Cell<u64>,
+    trials: RefCell<Vec<Rc<Trial>>>,
+    /// How many of the latest requests got no answer.
+    unanswered: Cell<u32>,
+    /// The most that a request has cost beyond its estimate, as through a hidden prompt.
+    overrun: Cell<u64>,
+    turn: Mutex<()>,
+}
+
+pub(super) struct Trial {
+    pub ask: Ask,
+    pub reply: Reply,
+}
+
+/// Why no more is asked.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(super) enum Halt {
+    #[error("It would have gone over the budget of tokens.")]
+    Budget,
+    #[error("The relay was not answering.")]
+    Silent,
+}
+
+impl<R: Relay> Session<R> {
+    /// A request is made only if the rest of `budget` covers the most that it can cost.
+    pub fn new(relay: R, budget: u64) -> Self {
+        let (spent, unanswered, overrun, trials, turn) = Default::default();
+        Self { relay, budget, spent, trials, unanswered, overrun, turn }
+    }
+
+    /// The tokens charged so far.
+    pub fn spent(&self) -> u64 {
+        self.spent.get()
+    }
+
+    /// How many questions it has been asked. Retries and second turns do not count.
+    pub fn requests(&self) -> usize {
+        self.trials.borrow().len()
+    }
+
+    /// One at a time, so that no check loads the relay for another. What was asked before is not asked again.
+    pub(super) async fn ask(&self, ask: &Ask) -> Result<Rc<Trial>, Halt> {
+        let _turn = self.turn.lock().await;
+        if let Some(trial) = self.recall(ask) {
+            return Ok(trial);
+        }
+        self.admit(std::slice::from_ref(ask))?;
+        let trial = self.run(ask).await;
+        self.unanswered.set(if trial.is_unanswered() { self.unanswered.get() + 1 } else { 0 });
+        Ok(trial)
+    }
+
+    pub(super) async fn ask_at_once(&self, asks: &[Ask]) -> Result<Vec<Rc<Trial>>, Halt> {
+        self.admit(asks)?;
+        Ok(join_all(asks.iter().map(|ask| self.run(ask))).await)
+    }
+
+    pub(super) fn recall(&self, ask: &Ask) -> Option<Rc<Trial>> {
+        self.trials.borrow().iter().find(|trial| trial.ask.is_same(ask)).cloned()
+    }
+
+    pub(super) fn trials(&self) -> Vec<Rc<Trial>> {
+        self.trials.borrow().clone()
+    }
+
+    pub(super) fn give_up(&self) {
+        self.unanswered.set(MOST_UNANSWERED);
+    }
+
+    fn admit(&self, asks: &[Ask]) -> Result<(), Halt> {
+        let most: u64 = asks.iter().map(|ask| self.most_tokens(ask)).sum();
+        match self.unanswered.get() {
+            MOST_UNANSWERED.. => Err(Halt::Silent),
+            _ if self.spent() + most > self.budget => Err(Halt::Budget),
+            _ => Ok(()),
+        }
+    }
+
+    async fn run(&self, ask: &Ask) -> Rc<Trial> {
+        let trial = Rc::new(Trial { reply: self.relay.ask(ask).await, ask: ask.clone() });
+        self.spent.set(self.spent() + trial.reply.tokens);
+        if ask.prompt.len() < SMALL_PROMPT_BYTES && ask.twist == Twist::None {
+            let output = trial.last().tokens.output.unwrap_or(0).min(self.cap(ask));
+            let overrun = trial.reply.tokens.saturating_sub(prompt_tokens(ask) + output);
+            self.overrun.set(self.overrun.get().max(overrun));
+        }
+        self.trials.borrow_mut().push(trial.clone());
+        trial
+    }
+
+    fn most_tokens(&self, ask: &Ask) -> u64 {
+        let turns = if matches!(ask.twist, Twist::Tool | Twist::Reused(_)) { 2 } else { 1 };
+        turns * (prompt_tokens(ask) + self.overrun.get() + self.cap(ask))
+    }
+
+    fn cap(&self, ask: &Ask) -> u64 {
+        ask.token_cap.unwrap_or(self.relay.token_cap())
+    }
+}
+
+fn prompt_tokens(ask: &Ask) -> u64 {
+    ask.prompt.len() as u64 / BYTES_PER_TOKEN + TEMPLATE_TOKENS
+}
+
+impl Trial {
+    pub fn last(&self) -> &Finding {
+        &self.reply.record.last
+    }
+
+    pub fn text(&self) -> &str {
+        &self.reply.transcript.text
+    }
+
+    pub fn completed(&self) -> bool {
+        self.reply.record.completed()
+    }
+
+    /// A stream came and ended properly, whatever it said.
+    pub fn is_answered(&self) -> bool {
+        use Outcome::{Completed, Empty, Truncated, WrongAnswer};
+        matches!(self.last().outcome, Completed | Truncated | WrongAnswer | Empty)
+    }
+
+    /// The relay said openly that it does not take such a request.
+    pub fn is_refused(&self) -> bool {
+        matches!(self.last().http.status, Some(400 | 404 | 413 | 422 | 501))
+    }
+
+    pub fn is_rate_limited(&self) -> bool {
+        self.last().http.status == Some(429)
+    }
+
+    /// It failed through our own key, settings or host.
+    pub fn is_our_fault(&self) -> bool {
+        self.last().blame.is_some_and(Blame::is_ours)
+    }
+
+    pub fn thinks(&self) -> bool {
+        self.reply.transcript.shows_reasoning || self.last().tokens.reasoning.is_some()
+    }
+
+    fn is_unanswered(&self) -> bool {
+        use Outcome::{SilentDrop, Stalled, TimedOut};
+        let is_success = self.last().http.status.is_some_and(|status| (200..300).contains(&status));
+        !(is_success || self.is_refused()) || matches!(self.last().outcome, Stalled | SilentDrop | TimedOut)
+    }
+}
+
+const MOST_UNANSWERED: u32 = 5;
+/// Our prompts have about four. This leaves room for a poor tokenizer, or for padding.
+const BYTES_PER_TOKEN: u64 = 3;
+/// A chat template, and a tool's or an answer's schema.
+const TEMPLATE_TOKENS: u64 = 200;
+/// What a larger one overruns by says nothing of the next request.
+const SMALL_PROMPT_BYTES: usize = 4000;
