@@ -62,7 +62,10 @@ fn ollama(rig: &Rig, models: &[(&str, &str)]) -> Daemon {
     for (name, folder) in models {
         rig.write(
             "Modelfile",
-            format!("FROM {}/{folder}\nTEMPLATE \"\"\"{template}\"\"\"\n", variable("MODELS_DIR")),
+            format!(
+                "FROM {}/{folder}\nTEMPLATE \"\"\"{template}\"\"\"\nPARAMETER num_thread 1\n",
+                variable("MODELS_DIR")
+            ),
         );
         let created = rig.run(ollama(&format!("{}:11434", rig.lab.address.ip())).args(["create", name]));
         assert_eq!(created.code, 0, "{created:?}");

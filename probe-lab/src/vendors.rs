@@ -25,7 +25,7 @@ pub const VENDORS: [Vendor; 4] = [
 
 /// The vendors with their cheats, under the same paths as in [`script`].
 pub fn resellers() -> impl Fn(&Request) -> Script + Send + Sync {
-    let manner = Manner { gap: std::time::Duration::from_micros(700), wait: ms(15), ..Manner::default() };
+    let manner = Manner { gap: std::time::Duration::from_micros(1200), wait: ms(15), ..Manner::default() };
     let all: Vec<(&str, Reseller)> = (0..)
         .zip(&VENDORS)
         .map(|(seed, vendor)| (vendor.name, Reseller::new(manner, vendor.cheats, 1.0, seed)))

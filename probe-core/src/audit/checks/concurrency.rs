@@ -15,13 +15,17 @@ use crate::stats::binomial_tail;
 /// A step that has a failure is run again, because a limit fails it each time and chance does not.
 pub async fn run<R: Relay>(case: &Case<'_, R>, most: u32) -> Result<(Opinion, Option<u32>), Halt> {
     let (rng, alone) = (&mut case.rng(Check::Concurrency), Alone::of(&case.relay.trials()));
+    // A whole step is reserved from the budget at once, so its cap is no higher than it must be.
+    let token_cap =
+        alone.most_output.map(|tokens| (2 * tokens + ROOM_TOKENS).min(case.relay.relay.token_cap()));
     let mut served = 0;
     while served < most {
         let streams = (2 * served).clamp(1, most);
         let mut faults: Vec<(Fault, Rc<Trial>)> = Vec::new();
         for tries in 1..=MOST_TRIES {
-            let asks: Vec<Ask> =
-                (0..streams).map(|_| Ask::count(rng, NUMBERS).with(Twist::Concurrent)).collect();
+            let asks: Vec<Ask> = (0..streams)
+                .map(|_| Ask { token_cap, ..Ask::count(rng, NUMBERS).with(Twist::Concurrent) })
+                .collect();
             let trials = match case.relay.ask_at_once(&asks).await {
                 Ok(trials) => trials,
                 Err(halt) if served == 0 => return Err(halt),
@@ -61,6 +65,7 @@ enum Fault {
 struct Alone {
     failure_rate: f64,
     slowest_first_token_ms: Option<f64>,
+    most_output: Option<u64>,
 }
 
 impl Alone {
@@ -75,6 +80,11 @@ impl Alone {
             .filter_map(|trial| trial.last().timing_ms.first_token);
         Self {
             failure_rate: failed.count() as f64 / counts.len().max(1) as f64,
+            most_output: counts
+                .iter()
+                .filter_map(|trial| trial.last().tokens.output)
+                .max()
+                .map(|most| most.min(u32::MAX.into())),
             slowest_first_token_ms: waits.reduce(f64::max),
         }
     }
@@ -101,6 +111,8 @@ fn fault(trial: &Trial) -> Option<Fault> {
     let last = trial.last();
     Some(match (last.outcome, last.blame?) {
         _ if trial.is_rate_limited() => Fault::RateLimit,
+        // It thought for longer than our cap allowed.
+        (_, Blame::Config) if trial.is_answered() => return None,
         (_, Blame::ProbeHost | Blame::Network) => Fault::OurPath,
         _ if trial.is_answered() && matches!(trial.reply.grade, Grade::Wrong | Grade::Gapped { .. }) => {
             return None;
@@ -134,6 +146,7 @@ fn explain(served: u32, streams: u32, tries: u32, faults: &[(Fault, Rc<Trial>)])
 
 /// Long enough that the streams overlap.
 const NUMBERS: u32 = 60;
+const ROOM_TOKENS: u64 = 100;
 const MOST_TRIES: u32 = 3;
 /// Of so many failures, at the rate that requests fail alone.
 const CHANCE: f64 = 0.001;

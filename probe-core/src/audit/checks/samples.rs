@@ -20,9 +20,7 @@ pub async fn ask<R: Relay>(case: &Case<'_, R>, rng: &mut Rng) -> Result<(), Halt
         for thing in &things[..QUESTIONS] {
             let ask = Ask::open(format!("{PICK}{thing}. Answer with that alone."))
                 .with(Twist::With(Parameter::Sampling));
-            // A model that thinks needs room for that first.
-            let trial =
-                case.ask_both(&Ask { turn, token_cap: (!case.thinks()).then_some(CAP), ..ask }).await?;
+            let trial = case.ask_both(&Ask { turn, token_cap: case.short_cap(CAP), ..ask }).await?;
             if trial.is_refused() {
                 return Ok(());
             }

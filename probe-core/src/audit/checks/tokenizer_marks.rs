@@ -28,7 +28,7 @@ pub async fn ask<R: Relay>(case: &Case<'_, R>, rng: &mut Rng) -> Result<(), Halt
     for turn in 0..MOST_TURNS {
         for text in &texts {
             let ask = Ask::open(format!("{ECHO}{}", text.trim_end()));
-            case.ask_both(&Ask { turn, token_cap: (!case.thinks()).then_some(ECHO_CAP), ..ask }).await?;
+            case.ask_both(&Ask { turn, token_cap: case.short_cap(ECHO_CAP), ..ask }).await?;
         }
         if counts(case, &echoes(case)).is_none_or(|opinion| !opinion.result.accuses()) {
             break;
