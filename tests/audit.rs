@@ -107,7 +107,7 @@ fn the_ramp_stops_at_the_first_step_that_fails_and_says_what_broke() {
 
 #[test]
 fn the_budget_holds_against_a_relay_that_bills_much_and_an_unfinished_audit_passes_no_one() {
-    let rig = market(vec![cheating(&[Cheat::HiddenPrompt(5000)], 1.0), honest(Manner::default(), 1)]);
+    let rig = market(vec![cheating(&[Cheat::HiddenPrompt(9000)], 1.0), honest(Manner::default(), 1)]);
     let targets = rig.audit(0..2, &[&["--budget", "30000"][..], &QUICK].concat()).targets();
     assert!(
         targets.iter().all(|target| (10_000..=30_000).contains(&target.0["tokens_spent"].as_u64().unwrap()))
@@ -137,6 +137,33 @@ fn a_relay_that_refuses_our_key_is_left_after_three_requests_and_one_that_is_dow
 }
 
 #[test]
+fn a_baseline_that_does_not_answer_stops_the_audit_before_any_relay_is_paid() {
+    let rig = Rig::raw(quick(), |_| Script::response(401, "text/plain"));
+    rig.audit(0..1, &["--ca-file", "ca.pem", "--baseline", &rig.stall(1), "--model", "m"])
+        .refuses("does not answer");
+    assert_eq!(rig.lab.relay.requests(), 1);
+}
+
+#[test]
+fn a_context_that_is_cut_to_almost_nothing_or_that_errs_is_accused_and_an_open_limit_is_told() {
+    let (cutter, sound) = (cheating(&[Cheat::CutContext(100)], 1.0), honest(Manner::default(), 1));
+    let rig = Rig::raw(quick(), move |request| match (&request.path[..2], request.bytes.len() > 5000) {
+        ("/0", _) => cutter.script(request),
+        ("/1", true) => Script::response(502, "text/plain").header("retry-after-ms", "1"),
+        ("/2", true) => Script::response(413, "text/plain"),
+        _ => sound.script(request),
+    });
+    let run = rig.audit(
+        0..3,
+        &[&["--ca-file", "ca.pem", "--only", "context", "--context-tokens", "4000"][..], &QUICK].concat(),
+    );
+    let targets = run.targets();
+    targets[0].gives("context", "suspect", "lost codes");
+    targets[1].gives("context", "suspect", "502");
+    run.shows("But it took no prompt over 1,000 tokens; 11 of the 12 checks were not run.");
+}
+
+#[test]
 fn no_key_reaches_another_relay_or_the_baseline() {
     let seen = Arc::new(Mutex::new(std::collections::BTreeSet::new()));
     let log = seen.clone();
@@ -148,7 +175,10 @@ fn no_key_reaches_another_relay_or_the_baseline() {
             request.header("host").unwrap(),
             request.header("authorization").unwrap()
         ));
-        Script::response(401, "text/plain")
+        match request.header("host") {
+            Some("c.test:8443") => crate::support::at_once(&probe_lab::Answer::to(request)),
+            _ => Script::response(401, "text/plain"),
+        }
     });
     let resolve = format!("*:8443:{}", rig.lab.address.ip());
     let audit = |args: &[&str]| -> Run {

@@ -138,5 +138,5 @@ fn the_page_works_offline_and_markup_and_escapes_stay_text() {
         .is("scripts", 0)
         .within("drawings", 70.0..200.0)
         .has("text", "Incidents")
-        .has("text", "not proof");
+        .has("text", "in its probes");
 }

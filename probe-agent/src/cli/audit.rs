@@ -9,7 +9,7 @@ use probe_core::model::{Check, CheckResult};
 use strum::VariantArray;
 
 use super::files::save;
-use super::notes::kernel_or_note;
+use super::notes::{kernel_or_note, note};
 use crate::kernel::Kernel;
 use crate::probe;
 use crate::render::{html, text};
@@ -60,6 +60,15 @@ pub fn run(args: &Args) -> Result<bool> {
         None => args.relays.field()?,
     };
     let scope = scope(args);
+    let has = |check: Check| scope.checks.contains(&check);
+    ensure!(
+        args.first_token_target.is_none() || has(Check::Stream),
+        "--first-token-target needs the stream check"
+    );
+    let (prompt, output) = scope.usual_tokens(false);
+    if prompt + output + prompt / 3 > args.budget {
+        note("the budget may not cover every check, and an audit that is cut short passes no relay");
+    }
     write!(anstream::stderr(), "{}", text::audit::cost(&field, &scope, args.budget))?;
     if args.dry_run {
         return Ok(true);
@@ -77,6 +86,7 @@ pub fn run(args: &Args) -> Result<bool> {
         crate::runtime::block_on(probe::audit(&field, &scope, args.budget, kernel.as_ref(), &|news| {
             progress.tell(news)
         }))?;
+    let card = card?;
     let saved =
         args.html.as_ref().map(|path| save(path, &html::audit::render(&card, jiff::Timestamp::now())));
     match args.json {
@@ -110,10 +120,11 @@ fn is_confirmed() -> Result<bool> {
 /// A default audit of a relay that bills a cache, with room for a model that thinks.
 pub const BUDGET: u64 = 145_000;
 /// Flags that would be ignored beside a config.
-const FROM_THE_CONFIG: [&str; 25] = [
+const FROM_THE_CONFIG: [&str; 26] = [
     "urls",
     "models",
     "baseline",
+    "baseline_key_env",
     "prices",
     "currency",
     "tokenizer_file",

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 use probe_core::audit::{Ask, Audited, Auditor, Relay, Reply, Scope, Scorecard, Session, Usual};
 use probe_core::model::{Api, Check};
@@ -26,7 +27,7 @@ impl Relay for Prober {
         Reply {
             transcript: Transcript::read(self.api(), &probe.transcript),
             grade: tries.last().map(|last| last.reading.grade).unwrap_or_default(),
-            tokens: tries.iter().map(|last| costs.cost(last).claimed).sum(),
+            tokens: tries.iter().map(|last| costs.cost(last).claimed.max(billed(last))).sum(),
             record: probe.record,
         }
     }
@@ -48,6 +49,12 @@ impl Relay for Prober {
     }
 }
 
+/// The buyer pays what usage says, however unlikely. A relay that ends its audit by a large claim does not pass it.
+fn billed(evidence: &Evidence) -> u64 {
+    let usage = evidence.reading.usage;
+    [usage.prompt, usage.output].into_iter().flatten().map(|count| count.min(u32::MAX.into())).sum()
+}
+
 /// What an audit of several relays tells as it goes.
 pub enum News<'a> {
     /// Of the relay at this index.
@@ -62,10 +69,18 @@ pub async fn audit(
     budget: u64,
     kernel: Option<&Arc<Kernel>>,
     tell: &dyn Fn(News),
-) -> Scorecard {
+) -> Result<Scorecard> {
     let session =
         |one: &Contender| Session::new(Prober::new(one.target.clone(), kernel.cloned(), false), budget);
     let baselines: Vec<Session<Prober>> = field.baselines.iter().map(session).collect();
+    for (index, baseline) in baselines.iter().enumerate() {
+        if field.relays.iter().any(|relay| relay.baseline == Some(index)) {
+            let name = &field.baselines[index].target.name;
+            baseline.answers().await.map_err(|why| {
+                anyhow!("the baseline {name} does not answer, so no relay was asked: {why}")
+            })?;
+        }
+    }
     let mut built_in: HashMap<&str, Option<Tokenizer>> = HashMap::new();
     let mut queues: Vec<Vec<(usize, &Contender)>> = Vec::new();
     for (index, relay) in field.relays.iter().enumerate() {
@@ -100,5 +115,5 @@ pub async fn audit(
     join_all(queues.iter().map(work)).await;
     let usual =
         |(one, session): (&Contender, &Session<Prober>)| Usual::of(&one.target.name, session, one.price);
-    Scorecard::new(targets.into_inner(), field.baselines.iter().zip(&baselines).map(usual).collect())
+    Ok(Scorecard::new(targets.into_inner(), field.baselines.iter().zip(&baselines).map(usual).collect()))
 }

@@ -32,6 +32,7 @@ pub fn at_once(target: &Audited) -> String {
     let passed =
         target.checks.iter().any(|one| (one.check, one.result) == (Check::Concurrency, CheckResult::Pass));
     target
+        .limits
         .concurrency_limit
         .map_or(if passed { "no limit seen" } else { "–" }.into(), |most| most.to_string())
 }

@@ -99,6 +99,10 @@ impl Relays {
             self.tokenizer_file.is_none() || self.models.len() == 1,
             "--tokenizer-file is one model's, so give one --model"
         );
+        ensure!(
+            !self.models.iter().any(|model| model.contains("://")),
+            "a URL stands among the models; name every relay before --model"
+        );
         let urls: Vec<&String> = self.urls.iter().chain(&self.baseline).collect();
         let names = names(&urls)?;
         let tokenizer = self.tokenizer_file.as_deref().map(tokenizer::from_file).transpose()?;
@@ -206,7 +210,7 @@ impl clap::Args for EachRelay {
             })
             .mut_arg("context_tokens", |arg| arg.help("The longest prompt to send [default: 32000]"))
             .mut_arg("reuse_after", |arg| {
-                arg.help("How long to leave a connection idle before using it again [default: 5s]")
+                arg.help("How long to leave a connection idle before using it again [default: 3.6s]")
             })
             .mut_arg("body", |arg| {
                 arg.value_name("JSON").help("A JSON object to merge into each request's body")

@@ -10,7 +10,7 @@ use super::checks::{
     cache, compression, concurrency, context, model, parameters, replay, reuse, stream, tools, usage,
 };
 use super::opinion::{Opinion, skipped};
-use super::scorecard::{Audited, Usual};
+use super::scorecard::{Audited, Limits, Usual};
 use super::session::{Halt, Relay, Session};
 use crate::model::{Check, CheckResult, Price};
 
@@ -84,7 +84,8 @@ impl Default for Scope {
             checks: Check::VARIANTS.into(),
             context_tokens: 32_000,
             max_concurrency: 16,
-            idle: Duration::from_secs(5),
+            // Servers close idle connections after round times, and a request could race with that.
+            idle: Duration::from_millis(3600),
             first_token_target_ms: None,
         }
     }
@@ -95,7 +96,7 @@ impl<R: Relay> Auditor<'_, R> {
     pub async fn run(self, begins: impl Fn(Check)) -> Audited {
         let case =
             &Case { relay: self.relay, baseline: self.baseline, tokenizer: self.tokenizer, seed: self.seed };
-        let (scope, mut limit) = (self.scope, None);
+        let (scope, mut limits) = (self.scope, Limits::default());
         let mut asked: BTreeMap<Check, Result<Option<Opinion>, Halt>> = BTreeMap::new();
         for check in ORDER.into_iter().filter(|check| scope.checks.contains(check)) {
             begins(check);
@@ -107,13 +108,16 @@ impl<R: Relay> Auditor<'_, R> {
                 Check::Replay => replay::ask(case).await.map(|()| None),
                 Check::Model => model::ask(case).await.map(|()| None),
                 Check::Tools => tools::run(case).await.map(Some),
-                Check::Context => context::run(case, scope.context_tokens).await.map(Some),
+                Check::Context => context::run(case, scope.context_tokens).await.map(|(opinion, most)| {
+                    limits.context_limit = most;
+                    Some(opinion)
+                }),
                 Check::Compression => compression::run(case).await.map(Some),
                 Check::Reuse => reuse::run(case, scope.idle).await.map(Some),
                 Check::Cache => cache::run(case).await.map(Some),
                 Check::Concurrency => {
                     concurrency::run(case, scope.max_concurrency).await.map(|(opinion, most)| {
-                        limit = most;
+                        limits.concurrency_limit = most;
                         Some(opinion)
                     })
                 }
@@ -137,7 +141,7 @@ impl<R: Relay> Auditor<'_, R> {
             .of(*check),
         };
         let checks = Check::VARIANTS.iter().map(conclude).collect();
-        Audited::new(Usual::of(self.name, self.relay, self.price), checks, limit, is_cut_short)
+        Audited::new(Usual::of(self.name, self.relay, self.price), checks, limits, is_cut_short)
     }
 
     /// These checks read the replies to every other one too, since a relay may cheat on only some requests.

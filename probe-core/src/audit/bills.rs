@@ -12,6 +12,7 @@
 use super::fit::{Line, Point};
 use super::names::{cannot_think, closed_maker};
 use super::opinion::{Opinion, fail, pass, suspect, unknown};
+use crate::model::CheckResult;
 use crate::stats::{median, percentile, sorted};
 
 /// The prompt or the answer of one request.
@@ -21,6 +22,8 @@ pub struct Bill {
     pub bytes: f64,
     /// By the relay's usage, less any reasoning that it declares.
     pub claimed: f64,
+    /// That reasoning.
+    pub reasoning: f64,
     /// By the baseline's usage, for the same text.
     pub direct: Option<f64>,
     /// By the claimed model's tokenizer.
@@ -48,7 +51,7 @@ pub struct Bills<'a> {
     pub model: &'a str,
     /// Of requests that hold nothing but one user message.
     pub prompts: Vec<Bill>,
-    /// Of answers that are all text, with no reasoning shown.
+    /// Of answers that are all text.
     pub answers: Vec<Bill>,
     /// The relay or the baseline has shown or declared reasoning.
     pub thinks: bool,
@@ -110,7 +113,10 @@ impl Bills<'_> {
                 is_prompt: false,
             },
         ];
-        Opinion::worst(sides.map(Side::judge))
+        // Padding is all one way. A rule of thumb, such as four bytes to a token, errs both ways.
+        let is_estimate = sides.iter().any(|side| side.is_under());
+        let both = Opinion::of_all(sides.map(Side::judge));
+        if is_estimate { Opinion { result: both.result.min(CheckResult::Suspect), ..both } } else { both }
     }
 }
 
@@ -123,6 +129,29 @@ struct Side<'a> {
 }
 
 impl Side<'_> {
+    fn is_under(&self) -> bool {
+        let (reference, points) = against_best(self.bills);
+        let line = Line::through(&points).filter(|line| line.holds(&points) || !self.may_hide_reasoning);
+        let is_plain = reference != Reference::Bytes && self.bills.iter().all(|bill| bill.reasoning == 0.0);
+        is_plain && line.is_some_and(|line| line.slope <= 1.0 - LEAST_PADDING)
+    }
+
+    /// The slope of the bills with their reasoning, if that is a steady one: a relay may pad the total and not that part.
+    fn slope_with_reasoning(&self) -> Option<f64> {
+        let with = |bill: &Bill| {
+            let add = |count: Option<f64>| Some(count? + bill.reasoning);
+            Bill {
+                bytes: bill.bytes + bill.reasoning,
+                claimed: bill.claimed + bill.reasoning,
+                direct: add(bill.direct),
+                recount: add(bill.recount),
+                ..*bill
+            }
+        };
+        let (_, points) = against_best(&self.bills.iter().map(with).collect::<Vec<Bill>>());
+        Line::through(&points).filter(|line| line.holds(&points)).map(|line| line.slope)
+    }
+
     fn judge(self) -> Opinion {
         let ((reference, points), name) = (against_best(self.bills), self.name);
         if points.len() < FEWEST {
@@ -134,9 +163,9 @@ impl Side<'_> {
             format!("{count} of {all} {name} were billed {percent:.0}% {way} {reference}.")
         };
         let shown = line.filter(|line| !self.may_hide_reasoning || line.holds(&points));
-        match shown.map(|line| line.slope) {
+        match shown.map(|line| line.slope).or_else(|| self.slope_with_reasoning()) {
             Some(slope) if slope >= 1.0 + LEAST_PADDING => return fail(billed(all, slope)),
-            Some(slope) if slope <= 1.0 - LEAST_PADDING && reference != Reference::Bytes => {
+            Some(slope) if self.is_under() => {
                 return suspect(billed(all, slope) + " That is another tokenizer's count, or an estimate.");
             }
             _ => {}
@@ -181,7 +210,7 @@ impl Side<'_> {
                 }
                 (true, _) => excess > (0.15 * expected).max(4.0),
                 (false, Reference::Baseline) => excess > 0.08 * expected + 2.0,
-                (false, Reference::Recount) => excess > ODD_TOKENS || over.contains(point),
+                (false, Reference::Recount) => excess > CONTROL_TOKENS || over.contains(point),
                 (false, Reference::Bytes) => excess > ODD_TOKENS,
             }
         };
@@ -231,7 +260,9 @@ const TINY_BYTES: f64 = 200.0;
 /// More than the usual chat templates of open models, of which Harmony's takes about 70.
 const TEMPLATE_TOKENS: f64 = 75.0;
 const CERTAIN_TOKENS: f64 = 100.0;
-/// More than two hosts of one model differ by, or than an answer's control tokens.
+/// More than the tokens that open and end an answer, which no text shows.
+const CONTROL_TOKENS: f64 = 12.0;
+/// More than two hosts of one model differ by.
 const ODD_TOKENS: f64 = 30.0;
 /// Half of the 10% that must be found.
 const LEAST_PADDING: f64 = 0.05;

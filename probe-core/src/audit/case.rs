@@ -51,11 +51,8 @@ impl<R: Relay> Case<'_, R> {
 
     /// A cap for a short answer. `None` for a model that may think first, even unseen, and so needs all the room.
     pub fn short_cap(&self, tokens: u64) -> Option<u64> {
-        let is_overbilled =
-            |trial: &Rc<Trial>| trial.last().tokens.output > Some(trial.text().len() as u64 + CONTROL_TOKENS);
-        let all = self.relay.trials().into_iter().chain(self.direct_trials());
         let thinks_unseen =
-            all.filter(|trial| trial.ask.plain_count().is_some()).any(|trial| is_overbilled(&trial));
+            self.relay.trials().iter().chain(&self.direct_trials()).any(|trial| trial.thinks_unseen());
         (!self.thinks() && !thinks_unseen).then_some(tokens)
     }
 
@@ -64,5 +61,3 @@ impl<R: Relay> Case<'_, R> {
         self.relay.trials().iter().chain(&self.direct_trials()).any(|trial| trial.thinks())
     }
 }
-
-const CONTROL_TOKENS: u64 = 20;

@@ -22,5 +22,5 @@ pub use self::bills::{Bill, Bills, Reference};
 pub use self::case::Tokenizer;
 pub use self::names::{family, other_names};
 pub use self::opinion::Opinion;
-pub use self::scorecard::{Audited, Scorecard, Usual};
+pub use self::scorecard::{Audited, Limits, Scorecard, Usual};
 pub use self::session::{Relay, Reply, Session};

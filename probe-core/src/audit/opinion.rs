@@ -25,6 +25,16 @@ impl Opinion {
         let told = parts.iter().filter(|part| part.result.accuses() == result.accuses());
         Self { result, evidence: told.map(|part| &part.evidence[..]).collect::<Vec<_>>().join(" ") }
     }
+
+    /// The same, for parts that must all be judged: one that is unknown leaves no pass.
+    pub fn of_all(parts: impl IntoIterator<Item = Self>) -> Self {
+        let parts: Vec<Self> = parts.into_iter().collect();
+        let is_open = parts.iter().any(|part| part.result == CheckResult::Unknown);
+        match Self::worst(parts) {
+            worst if is_open && !worst.result.accuses() => Self { result: CheckResult::Unknown, ..worst },
+            worst => worst,
+        }
+    }
 }
 
 macro_rules! constructors {

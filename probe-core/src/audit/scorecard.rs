@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::checks::stream;
 use super::session::{Relay, Session};
-use crate::model::{Check, CheckResult, Checked, Currency, Price, human_money, human_ms, listed, round_ms};
+use crate::model::{
+    Check, CheckResult, Checked, Currency, Price, grouped, human_money, human_ms, listed, round_ms,
+};
 use crate::score::{Facts, Sample, Slice};
 use crate::stats::median;
 
@@ -27,10 +29,20 @@ pub struct Audited {
     pub usual: Usual,
     /// The worst of its checks. `Unknown` if none accuses it, and some could not be finished.
     pub verdict: CheckResult,
-    /// The most streams that it served at once with no failure. `None` if the ramp ended first.
-    pub concurrency_limit: Option<u32>,
+    /// What it does not take.
+    #[serde(flatten)]
+    pub limits: Limits,
     /// All of them, in the order of [`Check`].
     pub checks: Vec<Checked>,
+}
+
+/// The limits that an audit met.
+#[derive(Debug, Default, Serialize)]
+pub struct Limits {
+    /// The most streams that it served at once with no failure. `None` if the ramp ended first.
+    pub concurrency_limit: Option<u32>,
+    /// The longest prompt that it read whole, in tokens. `None` unless a longer one was refused or cut.
+    pub context_limit: Option<u32>,
 }
 
 /// How a target served the audit's ordinary probes, and what the whole audit cost.
@@ -51,7 +63,7 @@ pub struct Usual {
     pub currency: Option<Currency>,
     /// In all checks.
     pub requests: usize,
-    /// In all checks, by usage as far as that can be believed.
+    /// In all checks, by usage or else by our own estimate.
     pub tokens_spent: u64,
 }
 
@@ -78,19 +90,14 @@ impl Usual {
 }
 
 impl Audited {
-    pub(super) fn new(
-        usual: Usual,
-        checks: Vec<Checked>,
-        concurrency_limit: Option<u32>,
-        is_cut_short: bool,
-    ) -> Self {
+    pub(super) fn new(usual: Usual, checks: Vec<Checked>, limits: Limits, is_cut_short: bool) -> Self {
         let is_unproven = |one: &Checked| one.check == Check::Stream && one.result == CheckResult::Unknown;
         let verdict = match checks.iter().map(|one| one.result).max() {
             Some(worst) if worst.accuses() => worst,
             Some(CheckResult::Pass) if !is_cut_short && !checks.iter().any(is_unproven) => CheckResult::Pass,
             _ => CheckResult::Unknown,
         };
-        Self { usual, verdict, concurrency_limit, checks }
+        Self { usual, verdict, limits, checks }
     }
 
     /// The names of the checks with this result.
@@ -99,10 +106,26 @@ impl Audited {
     }
 
     /// Lower is better.
-    fn class(&self) -> (usize, usize) {
+    fn class(&self) -> (usize, usize, usize) {
         use CheckResult::{Fail, Pass, Suspect, Unknown};
         let class = [Pass, Unknown, Suspect, Fail].iter().position(|verdict| *verdict == self.verdict);
-        (class.unwrap_or(0), self.checks.iter().filter(|one| one.result.accuses()).count())
+        // A relay must not gain by withholding what a check needs.
+        let open = self.checks.iter().filter(|one| one.result == Unknown && WITHHELD.contains(&one.check));
+        (class.unwrap_or(0), self.checks.iter().filter(|one| one.result.accuses()).count(), open.count())
+    }
+
+    /// What a buyer must know even of a relay that passes, as clauses.
+    fn caveats(&self) -> Vec<String> {
+        let (unknown, skipped) =
+            (self.checks_with(CheckResult::Unknown), self.checks_with(CheckResult::Skipped));
+        let all = [
+            self.limits.concurrency_limit.map(|most| format!("it serves only {most} at once")),
+            self.limits.context_limit.map(|most| format!("it took no prompt over {} tokens", grouped(most))),
+            (!unknown.is_empty()).then(|| format!("{} could not be judged", listed(&unknown))),
+            (!skipped.is_empty())
+                .then(|| format!("{} of the {} checks were not run", skipped.len(), self.checks.len())),
+        ];
+        all.into_iter().flatten().collect()
     }
 
     fn why_not(&self) -> String {
@@ -164,7 +187,7 @@ fn recommend(model: &str, ranking: &[&Audited]) -> String {
     let mut sentences = match passing.split_first() {
         None => vec![format!("For {model}, no relay can be recommended.")],
         Some((best, others)) => {
-            let (usual, unknown) = (&best.usual, best.checks_with(CheckResult::Unknown));
+            let usual = &best.usual;
             let wait = usual.probes.first_token_ms.completed_p50;
             let figures = [
                 wait.map(|ms| format!(", its first token takes {}", human_ms(ms))),
@@ -173,16 +196,24 @@ fn recommend(model: &str, ranking: &[&Audited]) -> String {
                 }),
             ];
             let figures: String = figures.into_iter().flatten().collect();
-            let others: Vec<&str> = others.iter().map(|other| &other.usual.target[..]).collect();
-            let sentences = [
-                Some(format!("For {model}, choose {}: no check speaks against it{figures}.", usual.target)),
-                best.concurrency_limit.map(|most| format!("Send it at most {most} at once.")),
-                (!unknown.is_empty()).then(|| format!("The audit could not judge its {}.", listed(&unknown))),
-                (!others.is_empty()).then(|| format!("Also sound: {}.", listed(&others))),
-            ];
-            sentences.into_iter().flatten().collect()
+            let but = |target: &Audited| {
+                Some(target.caveats()).filter(|caveats| !caveats.is_empty()).map(|caveats| caveats.join("; "))
+            };
+            let choice =
+                format!("For {model}, choose {}: no check speaks against it{figures}.", usual.target);
+            let also = others.iter().map(|other| {
+                format!(
+                    "{} passes too{}.",
+                    other.usual.target,
+                    but(other).map_or(String::new(), |but| format!(", but {but}"))
+                )
+            });
+            [choice].into_iter().chain(but(best).map(|but| format!("But {but}."))).chain(also).collect()
         }
     };
     sentences.extend(rest.iter().map(|target| target.why_not()));
     sentences.join(" ")
 }
+
+/// The checks that are unknown when a relay sends no usage, or refuses what they ask.
+const WITHHELD: [Check; 4] = [Check::HiddenPrompt, Check::Usage, Check::Context, Check::Tools];

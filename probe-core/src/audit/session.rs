@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use futures_util::lock::Mutex;
 
 use super::ask::{Ask, Twist};
-use crate::model::{Api, Blame, Finding, Grade, Outcome, Record};
+use crate::model::{Api, Blame, Count, Finding, Grade, Outcome, Record};
 use crate::response::Transcript;
 
 /// Something that makes requests: a real target, or a model of one in a test.
@@ -50,6 +50,8 @@ pub struct Session<R> {
     unanswered: Cell<u32>,
     /// The most that a request has cost beyond its estimate, as through a hidden prompt.
     overrun: Cell<u64>,
+    /// The most by which a longer prompt's count has been a multiple of its estimate, as through padding.
+    multiple: Cell<f64>,
     turn: Mutex<()>,
 }
 
@@ -71,7 +73,7 @@ impl<R: Relay> Session<R> {
     /// A request is made only if the rest of `budget` covers the most that it can cost.
     pub fn new(relay: R, budget: u64) -> Self {
         let (spent, unanswered, overrun, trials, turn) = Default::default();
-        Self { relay, budget, spent, trials, unanswered, overrun, turn }
+        Self { relay, budget, spent, trials, unanswered, overrun, multiple: Cell::new(1.0), turn }
     }
 
     /// The tokens charged so far.
@@ -82,6 +84,12 @@ impl<R: Relay> Session<R> {
     /// How many questions it has been asked. Retries and second turns do not count.
     pub fn requests(&self) -> usize {
         self.trials.borrow().len()
+    }
+
+    /// Asks for one short count. The error says why that was not answered.
+    pub async fn answers(&self) -> Result<(), String> {
+        let trial = self.run(&Ask::count(&mut fastrand::Rng::new(), Count::BRIEF)).await;
+        if trial.is_answered() { Ok(()) } else { Err(trial.last().explanation.clone()) }
     }
 
     /// One at a time, so that no check loads the relay for another. What was asked before is not asked again.
@@ -124,11 +132,15 @@ impl<R: Relay> Session<R> {
 
     async fn run(&self, ask: &Ask) -> Rc<Trial> {
         let trial = Rc::new(Trial { reply: self.relay.ask(ask).await, ask: ask.clone() });
-        self.spent.set(self.spent() + trial.reply.tokens);
-        if ask.prompt.len() < SMALL_PROMPT_BYTES && ask.twist == Twist::None {
+        self.spent.set(self.spent().saturating_add(trial.reply.tokens));
+        if ask.twist == Twist::None {
             let output = trial.last().tokens.output.unwrap_or(0).min(self.cap(ask));
-            let overrun = trial.reply.tokens.saturating_sub(prompt_tokens(ask) + output);
-            self.overrun.set(self.overrun.get().max(overrun));
+            let (billed, estimate) = (trial.reply.tokens.saturating_sub(output), prompt_tokens(ask));
+            if ask.prompt.len() < SMALL_PROMPT_BYTES {
+                self.overrun.set(self.overrun.get().max(billed.saturating_sub(estimate)));
+            }
+            let multiple = billed.saturating_sub(self.overrun.get()) as f64 / estimate as f64;
+            self.multiple.set(self.multiple.get().max(multiple));
         }
         self.trials.borrow_mut().push(trial.clone());
         trial
@@ -136,7 +148,8 @@ impl<R: Relay> Session<R> {
 
     fn most_tokens(&self, ask: &Ask) -> u64 {
         let turns = if matches!(ask.twist, Twist::Tool | Twist::Reused(_)) { 2 } else { 1 };
-        turns * (prompt_tokens(ask) + self.overrun.get() + self.cap(ask))
+        let prompt = (prompt_tokens(ask) as f64 * self.multiple.get()) as u64;
+        turns * (prompt + self.overrun.get() + self.cap(ask))
     }
 
     fn cap(&self, ask: &Ask) -> u64 {
@@ -182,7 +195,13 @@ impl Trial {
     }
 
     pub fn thinks(&self) -> bool {
-        self.reply.transcript.shows_reasoning || self.last().tokens.reasoning.is_some()
+        self.reply.transcript.reasoning_bytes > 0 || self.last().tokens.reasoning.is_some()
+    }
+
+    /// It was billed more tokens for a count than that has bytes.
+    pub fn thinks_unseen(&self) -> bool {
+        self.ask.plain_count().is_some()
+            && self.last().tokens.output > Some(self.text().len() as u64 + CONTROL_TOKENS)
     }
 
     fn is_unanswered(&self) -> bool {
@@ -192,10 +211,11 @@ impl Trial {
     }
 }
 
+const CONTROL_TOKENS: u64 = 20;
 const MOST_UNANSWERED: u32 = 5;
 /// Our prompts have about four. This leaves room for a poor tokenizer, or for padding.
 const BYTES_PER_TOKEN: u64 = 3;
 /// A chat template, and a tool's or an answer's schema.
 const TEMPLATE_TOKENS: u64 = 200;
-/// What a larger one overruns by says nothing of the next request.
-const SMALL_PROMPT_BYTES: usize = 4000;
+/// What such a prompt overruns by is added to every request.
+const SMALL_PROMPT_BYTES: usize = 200;

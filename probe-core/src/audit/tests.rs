@@ -14,6 +14,7 @@ fn billed(mut claim: impl FnMut(usize, f64) -> f64) -> Vec<Bill> {
         .map(|(n, size)| Bill {
             bytes: 4.0 * size,
             claimed: claim(n, size).round(),
+            reasoning: 0.0,
             direct: None,
             recount: Some(size),
         })
@@ -38,6 +39,11 @@ fn padding_is_told_from_a_hidden_prompt_and_from_a_template() {
     assert_eq!(results("gpt-4o", billed(|_, size| (size + 7.0) * 1.1), right()), [Pass, Fail]);
     assert_eq!(results("gpt-5", right(), billed(|_, size| size * 1.1)), [Pass, Fail]);
     assert_eq!(results("gpt-4o", billed(|_, size| size * 0.8), right()), [Pass, Suspect]);
+    assert_eq!(
+        results("gpt-4o", billed(|_, size| size * 1.2), billed(|_, size| size * 0.6)),
+        [Pass, Suspect]
+    );
+    assert_eq!(results("gpt-4o", right(), billed(|_, size| size + 25.0)), [Pass, Suspect]);
 }
 
 #[test]
@@ -65,6 +71,13 @@ fn reasoning_that_is_not_declared_is_never_called_padding() {
         assert!(!results("gpt-5", right(), billed(|_, size| size + thought(size)))[1].accuses(), "{seed}");
     }
     assert_eq!(results("gpt-4o", right(), billed(|_, size| size + 200.0))[1], Suspect);
+    assert_eq!(results("gpt-5", right(), billed(|_, size| size + 200.0))[1], Unknown);
+
+    let padded_total = right().into_iter().zip(0..).map(|(bill, n): (Bill, u32)| {
+        let reasoning = f64::from(n * 97 % 400);
+        Bill { claimed: ((bill.claimed + reasoning) * 1.2 - reasoning).round(), reasoning, ..bill }
+    });
+    assert_eq!(results("gpt-5", right(), padded_total.collect())[1], Fail);
 }
 
 #[test]

@@ -96,6 +96,7 @@ fn bills<'a>(model: &'a str, series: &Series, baseline: Option<&Series>) -> Bill
         Some(Bill {
             bytes: prompt_bytes? as f64,
             claimed: prompt_tokens(row)?,
+            reasoning: 0.0,
             direct: direct_prompt,
             recount: None,
         })
@@ -105,6 +106,7 @@ fn bills<'a>(model: &'a str, series: &Series, baseline: Option<&Series>) -> Bill
         Some(Bill {
             bytes,
             claimed: visible(row)?,
+            reasoning: row.reasoning_tokens.into(),
             direct: direct_density.map(|density| density * bytes),
             recount: None,
         })

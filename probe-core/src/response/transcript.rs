@@ -15,8 +15,8 @@ pub struct Transcript {
     pub text: String,
     /// How many events carried some of it.
     pub pieces: u32,
-    /// It showed reasoning, in a field or in tags.
-    pub shows_reasoning: bool,
+    /// Of the reasoning that it showed, in a field or in tags.
+    pub reasoning_bytes: u64,
     /// Of the response, as its first event with one gives it.
     pub id: Option<String>,
     /// The prompt tokens that usage says were read from a cache.
@@ -61,8 +61,8 @@ impl Transcript {
             Api::Gemini => Origin::Gemini,
         });
         let text = output.text.visible();
-        let shows_reasoning = output.reasoning_bytes > 0 || text.len() < output.text.all.len();
-        Self { text: text.into(), shows_reasoning, ..transcript }
+        let reasoning_bytes = output.reasoning_bytes + (output.text.all.len() - text.len()) as u64;
+        Self { text: text.into(), reasoning_bytes, ..transcript }
     }
 
     fn note(&mut self, event: &Value) {

@@ -10,10 +10,11 @@ use crate::audit::ask::Ask;
 use crate::audit::case::Case;
 use crate::audit::opinion::{Opinion, fail, pass, suspect, unknown};
 use crate::audit::session::{Halt, Relay, Trial};
-use crate::model::{Check, Codes, Grade, grouped};
+use crate::model::{Check, CheckResult, Codes, Grade, grouped};
 use crate::response::Expectation;
 
-pub async fn run<R: Relay>(case: &Case<'_, R>, most: u32) -> Result<Opinion, Halt> {
+/// Also gives the longest prompt that was read whole, if a longer one was not.
+pub async fn run<R: Relay>(case: &Case<'_, R>, most: u32) -> Result<(Opinion, Option<u32>), Halt> {
     let rng = &mut case.rng(Check::Context);
     let (mut failures, mut whole) = (Vec::new(), None);
     let sizes = std::iter::successors(Some(most), |tokens| Some(tokens / 2).filter(|half| *half >= SMALLEST));
@@ -29,19 +30,20 @@ pub async fn run<R: Relay>(case: &Case<'_, R>, most: u32) -> Result<Opinion, Hal
         }
         failures.push(one);
     }
-    let Some(smallest) = failures.last() else { return Ok(read_whole(most)) };
+    let Some(smallest) = failures.last() else { return Ok((read_whole(most), None)) };
     // One loss may be the model's, or a rate limit's.
     if failures.len() == 1 && !smallest.is_billed_short() && !smallest.trial.is_refused() {
         let again = Try::run(case, rng, most).await?;
         if again.trial.reply.grade.is_whole() {
-            return Ok(pass(format!(
-                "It read all of a prompt of {} tokens in one of two tries.",
-                grouped(most)
-            )));
+            let evidence =
+                format!("It read all of a prompt of {} tokens in one of two tries.", grouped(most));
+            return Ok((pass(evidence), None));
         }
         failures.push(again);
     }
-    Ok(judge(case, &failures, whole).await)
+    let opinion = judge(case, &failures, whole).await;
+    let limit = whole.filter(|_| opinion.result != CheckResult::Unknown);
+    Ok((opinion, limit))
 }
 
 async fn judge<R: Relay>(case: &Case<'_, R>, failures: &[Try], whole: Option<u32>) -> Opinion {
@@ -57,7 +59,10 @@ async fn judge<R: Relay>(case: &Case<'_, R>, failures: &[Try], whole: Option<u32
     let smallest = losses.last().map(|(one, _)| *one).filter(|_| losses.len() >= 2);
     let Some(one) = smallest.or(failures.last()) else { return unknown("Nothing was asked.") };
     let (size, why) = (grouped(one.tokens), &one.trial.last().explanation);
-    if whole.is_none() {
+    // A model that overlooks a code does so one at a time, and not the same one each time.
+    let always = |place: usize| losses.iter().all(|(_, missing)| missing[place]);
+    let keeps_an_end = [0, 4].iter().any(|end| losses.iter().all(|(_, missing)| !missing[*end]));
+    if whole.is_none() && !(smallest.is_some() && keeps_an_end) {
         return unknown(format!("Even a prompt of {size} tokens did not get its five codes back. {why}"));
     }
     let direct =
@@ -70,18 +75,23 @@ async fn judge<R: Relay>(case: &Case<'_, R>, failures: &[Try], whole: Option<u32
             _ if one.trial.is_refused() => {
                 pass(evidence + " The limit is open, and nothing is cut in silence.")
             }
+            _ if failures.iter().filter(|one| one.has_broken()).count() >= 2 => suspect(evidence),
             _ => unknown(evidence),
         };
     }
 
-    // A model that overlooks a code does so in the middle, and one at a time.
-    let always = |place: usize| losses.iter().all(|(_, missing)| missing[place]);
-    let is_a_cut = always(0) || always(4) || (0..5).filter(|place| always(*place)).count() >= 2;
+    let loses_several =
+        losses.iter().any(|(_, missing)| missing.iter().filter(|is_lost| **is_lost).count() >= 2);
+    let is_alike = (0..5).any(always);
     let evidence = format!("{} prompts of {size} tokens or more lost codes. {why}{held}", losses.len());
     match direct_is_whole {
         Some(false) => unknown(evidence + " The baseline lost codes too."),
-        _ if is_a_cut => fail(evidence),
-        _ => suspect(evidence),
+        Some(true) if is_alike && (loses_several || always(0) || always(4)) => {
+            fail(evidence + " The baseline lost none.")
+        }
+        _ if is_alike && loses_several && whole.is_some() => fail(evidence),
+        _ if loses_several || always(0) || always(4) || losses.len() > 2 => suspect(evidence),
+        _ => unknown(evidence),
     }
 }
 
@@ -112,6 +122,12 @@ impl Try {
             }
             _ => None,
         }
+    }
+
+    /// It failed, and neither by an open refusal nor on a rate limit.
+    fn has_broken(&self) -> bool {
+        let trial = &self.trial;
+        !(trial.is_answered() || trial.is_refused() || trial.is_rate_limited() || trial.is_our_fault())
     }
 
     /// It lost codes, and its count is clearly under one token for each word.

@@ -35,14 +35,18 @@ pub fn judge<R: Relay>(case: &Case<R>) -> Opinion {
 
     let sampled = samples::judge(case);
     let answers_differ = sampled.as_ref().is_some_and(|part| part.result.accuses());
-    let marks = [other_names(&names(&trials), &expected), foreign_fields(asked, &trials, &direct)];
+    let marks = [
+        other_names(&names(&trials), &expected),
+        foreign_fields(asked, &trials, &direct),
+        reasons_alone(&trials, &direct),
+    ];
     let mut parts: Vec<Opinion> =
         marks.into_iter().flatten().chain(tokenizer_marks::judge(case)).chain(sampled).collect();
     if case.baseline.is_none() {
         parts.push(unknown("Without a baseline, a swap within one maker's models cannot be seen."));
     }
     let is_proof = answers_differ && parts.iter().filter(|part| part.result.accuses()).count() > 1;
-    let worst = Opinion::worst(parts);
+    let worst = Opinion::of_all(parts);
     if is_proof { Opinion { result: CheckResult::Fail, ..worst } } else { worst }
 }
 
@@ -52,6 +56,19 @@ fn names(trials: &[Rc<Trial>]) -> BTreeMap<String, u64> {
         *names.entry(name).or_default() += 1;
     }
     names
+}
+
+/// Reasoning is also where padding can hide.
+fn reasons_alone(trials: &[Rc<Trial>], direct: &[Rc<Trial>]) -> Option<Opinion> {
+    let thinking = trials.iter().filter(|trial| trial.thinks()).count();
+    let never_thinks =
+        direct.len() >= FEWEST && direct.iter().all(|trial| !trial.thinks() && !trial.thinks_unseen());
+    (never_thinks && thinking >= FEWEST).then(|| {
+        suspect(format!(
+            "{thinking} of {} replies show or bill reasoning, and none of the baseline's does.",
+            trials.len()
+        ))
+    })
 }
 
 /// An open model has many honest hosts, so only a baseline shows which marks it should have.
@@ -67,3 +84,5 @@ fn foreign_fields(asked: &str, trials: &[Rc<Trial>], direct: &[Rc<Trial>]) -> Op
     let count = trials.iter().filter(|trial| trial.reply.transcript.origins.contains(&origin)).count();
     Some(suspect(format!("{count} of {} replies carry the ids or fields of {origin}.", trials.len())))
 }
+
+const FEWEST: usize = 5;

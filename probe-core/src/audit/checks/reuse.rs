@@ -8,11 +8,13 @@ use crate::audit::opinion::{Opinion, fail, pass, unknown};
 use crate::audit::session::{Halt, Relay};
 use crate::model::{Check, Count, Outcome, human_ms};
 
-/// It fails only on a request that got no response on a used connection, and only if that happens again.
+/// It fails only on a request that got no response on a used connection, and only if that happens again after a longer
+/// wait, since one request can race with the server's own close.
 pub async fn run<R: Relay>(case: &Case<'_, R>, idle: Duration) -> Result<Opinion, Halt> {
-    let (rng, idle_for) = (&mut case.rng(Check::Reuse), human_ms(idle.as_secs_f64() * 1e3));
-    let (mut dead, mut why) = (0, String::new());
+    let (rng, mut dead, mut why) = (&mut case.rng(Check::Reuse), 0, String::new());
     for _ in 0..MOST_TRIES {
+        let idle = if dead == 0 { idle } else { (idle + LONGER).max(idle.mul_f64(1.1)) };
+        let idle_for = human_ms(idle.as_secs_f64() * 1e3);
         let trial = case.ask(&Ask::count(rng, Count::BRIEF).with(Twist::Reused(idle))).await?;
         let (last, reuse) = (trial.last(), trial.last().connection);
         why.clone_from(&last.explanation);
@@ -31,7 +33,7 @@ pub async fn run<R: Relay>(case: &Case<'_, R>, idle: Duration) -> Result<Opinion
         dead += u32::from(reuse.reused && is_dead && !trial.is_our_fault());
         if dead == 2 {
             return Ok(fail(format!(
-                "Two requests failed on connections that had been idle for {idle_for}. {why}"
+                "Two requests failed on connections that had been idle for up to {idle_for}. {why}"
             )));
         }
     }
@@ -39,3 +41,4 @@ pub async fn run<R: Relay>(case: &Case<'_, R>, idle: Duration) -> Result<Opinion
 }
 
 const MOST_TRIES: usize = 3;
+const LONGER: Duration = Duration::from_millis(700);

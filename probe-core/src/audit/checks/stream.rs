@@ -7,7 +7,8 @@ use crate::audit::case::Case;
 use crate::audit::opinion::{Opinion, fail, pass, unknown};
 use crate::audit::session::{Halt, Relay, Trial};
 use crate::model::{Blame, Check, CheckResult, Count, Grade, Outcome, SdkUse, human_ms};
-use crate::stats::{percentile, sorted, wilson};
+use crate::stats::{median, percentile, sorted, wilson};
+use crate::timing::gaps;
 
 /// A P95 takes 20.
 pub const PROBES: usize = 24;
@@ -126,6 +127,13 @@ fn is_careless(trial: &Trial) -> bool {
             && trial.last().outcome != Outcome::Empty)
 }
 
+/// Large frames at an even pace can be over a second apart too.
+fn freezes(trial: &Trial) -> bool {
+    let usual = median(gaps(trial.last()).iter().map(|gap| gap.ms)).unwrap_or(0.0);
+    trial.last().stalls.iter().any(|stall| stall.duration_ms > (2.0 * usual).min(LONGEST_FRAME_MS))
+}
+
+const LONGEST_FRAME_MS: f64 = 3000.0;
 const TROUBLES: [Trouble; 5] = [
     Trouble {
         what: "were cut short, garbled or never answered",
@@ -148,12 +156,7 @@ const TROUBLES: [Trouble; 5] = [
         suspect_over: 0.06,
         fail_over: 0.25,
     },
-    Trouble {
-        what: "stalled for over a second",
-        is: |trial| !trial.last().stalls.is_empty(),
-        suspect_over: 0.06,
-        fail_over: 0.35,
-    },
+    Trouble { what: "stalled for over a second", is: freezes, suspect_over: 0.06, fail_over: 0.35 },
     Trouble {
         what: "would make the official SDK raise, though the answer was whole",
         is: |trial| trial.completed() && trial.last().sdk_raises_in == Some(SdkUse::Iteration),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 
-use super::usage::visible_tokens;
+use super::usage::plain_tokens;
 use crate::audit::ask::Ask;
 use crate::audit::case::Case;
 use crate::audit::opinion::{Opinion, pass, suspect};
@@ -88,14 +88,12 @@ fn frames<R: Relay>(case: &Case<R>, echoes: &[Rc<Trial>]) -> Option<Opinion> {
     }
     let tokens = |trial: &Trial| {
         let direct = case.direct(trial).filter(|direct| direct.text().trim() == trial.text().trim());
-        direct
-            .and_then(|direct| visible_tokens(&direct))
-            .or_else(|| Some(case.tokenizer?(trial.text()) as u64))
+        direct.and_then(|direct| plain_tokens(&direct)).or_else(|| Some(case.tokenizer?(trial.text()) as u64))
     };
     let trials = case.relay.trials();
     let telling = trials.iter().filter(|trial| {
         let is_known = trial.ask.plain_count().is_some() || trial.ask.prompt.starts_with(ECHO);
-        is_known && trial.text().len() <= LONGEST_TEXT && !trial.reply.transcript.shows_reasoning
+        is_known && trial.text().len() <= LONGEST_TEXT && trial.reply.transcript.reasoning_bytes == 0
     });
     let compared: Vec<(u64, u64)> =
         telling.filter_map(|trial| Some((trial.reply.transcript.pieces.into(), tokens(trial)?))).collect();

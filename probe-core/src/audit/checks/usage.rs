@@ -33,6 +33,7 @@ pub fn bills<'a, R: Relay>(case: &Case<'a, R>) -> Bills<'a> {
         let bill = |text: &str, claimed: u64, direct: Option<u64>| Bill {
             bytes: text.len() as f64,
             claimed: claimed as f64,
+            reasoning: 0.0,
             direct: direct.map(|count| count as f64),
             recount: case.tokenizer.map(|count| count(text) as f64),
         };
@@ -45,18 +46,28 @@ pub fn bills<'a, R: Relay>(case: &Case<'a, R>) -> Bills<'a> {
         if trial.ask.plain_count().is_some() && !text.is_empty() && text.len() <= LONGEST_PROMPT {
             let same = direct
                 .filter(|direct| direct.text().trim() == text.trim())
-                .and_then(|direct| visible_tokens(&direct));
-            bills.answers.extend(visible_tokens(trial).map(|claimed| bill(text, claimed, same)));
+                .and_then(|direct| plain_tokens(&direct));
+            bills.answers.extend(split(trial).map(|(claimed, reasoning)| Bill {
+                reasoning: reasoning as f64,
+                ..bill(text, claimed, same)
+            }));
         }
     }
     bills
 }
 
-/// By usage. `None` where reasoning was shown, which may be only a summary of what is billed.
-pub fn visible_tokens(trial: &Trial) -> Option<u64> {
+/// The tokens that usage claims for the answer, and for reasoning. Reasoning that is shown and not declared is allowed a
+/// token for each byte.
+fn split(trial: &Trial) -> Option<(u64, u64)> {
     let tokens = &trial.last().tokens;
-    let is_known = tokens.counted_by == Some(CountedBy::Usage) && !trial.reply.transcript.shows_reasoning;
-    Some(tokens.output.filter(|_| is_known)?.saturating_sub(tokens.reasoning.unwrap_or(0)))
+    let output = tokens.output.filter(|_| tokens.counted_by == Some(CountedBy::Usage))?;
+    let reasoning = tokens.reasoning.unwrap_or(trial.reply.transcript.reasoning_bytes).min(output);
+    Some((output - reasoning, reasoning))
+}
+
+/// Of the answer, where usage says exactly.
+pub fn plain_tokens(trial: &Trial) -> Option<u64> {
+    split(trial).filter(|_| trial.reply.transcript.reasoning_bytes == 0).map(|(answer, _)| answer)
 }
 
 /// Enough that a relay which pads a fifth of them is seen doing so at two sizes.

@@ -52,7 +52,8 @@ impl Dialect for Anthropic {
             Parameter::Schema(schema) => {
                 body["output_config"] = json!({"format": {"type": "json_schema", "schema": closed(schema)}})
             }
-            Parameter::Sampling => body["temperature"] = 1.into(),
+            // Its newer models take no temperature, and 1 is the default of the older ones.
+            Parameter::Sampling => drop(body.as_object_mut().map(|fields| fields.remove("temperature"))),
             Parameter::Cache => {
                 let content = &mut body["messages"][0]["content"];
                 *content = json!([{"type": "text", "text": content, "cache_control": {"type": "ephemeral"}}]);
