@@ -13,12 +13,13 @@ mod store;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
 mod support;
+mod tap;
 mod usage;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("report", report::run),
     ("store", store::run),
     ("accuracy", accuracy::run),
@@ -28,6 +29,7 @@ const PARTS: [(&str, fn()); 13] = [
     ("coalescing", gaps::coalescing),
     ("cost", cost::against_others),
     ("scale", cost::at_scale),
+    ("tap", tap::run),
     ("footprint", footprint::run),
     ("proportion", proportion::run),
     ("overhead", overhead::run),

@@ -34,9 +34,10 @@ pub fn run() {
     // As many watches as there can be, of other peers on the same port.
     let watch: String =
         (0..MAX_WATCHES).map(|index| format!("[[watch]]\npeer = '198.18.9.{index}:{PORT}'\n")).collect();
-    throughput_lost(&rig, &paths, "`run`", || Agent::start(&rig, &idle), Some(1.0));
-    throughput_lost(&rig, &paths, "`run` with eight watches", || Agent::start(&rig, &watch), Some(2.0));
-    throughput_lost(&rig, &paths, "an empty program on tcp_probe", empty_program, None);
+    throughput_lost(&rig, &paths, "`run`", || Agent::start(&rig, &idle), Some([1.0; 3]));
+    let floor = throughput_lost(&rig, &paths, "an empty program on tcp_probe", empty_program, None);
+    let most = floor.map(|lost| ((lost + 1.0) * 10.0).round() / 10.0);
+    throughput_lost(&rig, &paths, "`run` with eight watches", || Agent::start(&rig, &watch), Some(most));
     sched_setaffinity(None, &all_cores).unwrap();
 
     let _counting = count_ebpf_time();
@@ -64,7 +65,13 @@ fn hooks(object: &str, agent: &Agent) {
 }
 
 /// Noise between two runs is larger than the effect, so this takes the median over many pairs, in alternating order.
-fn throughput_lost<T>(rig: &Rig, paths: &[Path; 3], name: &str, attach: impl Fn() -> T, most: Option<f64>) {
+fn throughput_lost<T>(
+    rig: &Rig,
+    paths: &[Path; 3],
+    name: &str,
+    attach: impl Fn() -> T,
+    most: Option<[f64; 3]>,
+) -> [f64; 3] {
     let measure = |attached: bool| {
         let _attached = attached.then(&attach);
         std::thread::sleep(ms(50));
@@ -77,13 +84,15 @@ fn throughput_lost<T>(rig: &Rig, paths: &[Path; 3], name: &str, attach: impl Fn(
     let pairs: Vec<_> = (0..PAIRS).map(pair).collect();
 
     println!("Throughput lost to {name}:");
-    for (index, path) in paths.iter().enumerate() {
+    std::array::from_fn(|index| {
+        let path = &paths[index];
         let lost = sorted(pairs.iter().map(|(with, without)| 100.0 * (1.0 - with[index] / without[index])));
         let reach = (PAIRS as f64).sqrt().ceil() as usize;
         let (low, high) = (lost[PAIRS / 2 - reach], lost[PAIRS / 2 + reach]);
         let name = format!("  {} (95% interval {low:.1} to {high:.1})", path.name);
-        figure(&name, lost[PAIRS / 2], "%", most.map_or(Goal::None, Goal::AtMost));
-    }
+        figure(&name, lost[PAIRS / 2], "%", most.map_or(Goal::None, |most| Goal::AtMost(most[index])));
+        lost[PAIRS / 2]
+    })
 }
 
 /// Attaches `return 0` to `tcp_probe`, which shows what the kernel charges for any program there.

@@ -1,6 +1,6 @@
 //! Real LiteLLM and Ollama. `cargo xtask interop` installs them and runs these.
 
-use probe_lab::workloads::{arguments, calling, reading, tool_name};
+use probe_lab::workloads::{arguments, calling, honest, reading, tool_name};
 use probe_lab::{Answer, Server, Setup, ms};
 use serde_json::{Value, json};
 
@@ -120,8 +120,9 @@ fn litellm_passes_healthy_streams_and_its_forged_ending_is_caught() {
             Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
             content => content.as_str().unwrap_or("").to_owned(),
         };
-        let (messages, has_tools) =
-            (request.body["messages"].as_array().unwrap(), request.body.get("tools").is_some());
+        // It passes the Responses API on as it is.
+        let Some(messages) = request.body["messages"].as_array() else { return honest(request, ms(2)) };
+        let has_tools = request.body.get("tools").is_some();
         let mut plain = request.clone();
         plain.body["messages"] = json!([{"content": text(&messages[0])}]);
         let answer = Answer::to(&plain);

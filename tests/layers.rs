@@ -8,11 +8,11 @@ use regex::Regex;
 const LAYERS: [(&str, &str); 2] = [
     (
         "probe-core",
-        "streams recorded explain report audit probing score verdict watch timing tcp response model text stats pattern",
+        "streams recorded explain report audit probing score tap watch verdict timing tcp response model text stats pattern",
     ),
     (
         "probe-agent",
-        "main lib cli daemon render export store probe watch runtime transport kernel settings logging host clock",
+        "main lib cli daemon render export store tap probe watch runtime transport kernel settings logging host clock",
     ),
 ];
 

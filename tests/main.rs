@@ -32,6 +32,7 @@ mod scoring;
 mod sdk;
 mod secrets;
 mod support;
+mod tap;
 mod timing;
 mod transport;
 mod upgrade;

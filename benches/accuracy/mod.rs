@@ -47,6 +47,7 @@ pub fn run() {
     }
     let trials = all.into_iter().map(|(played, watched)| {
         let (scenario, finding) = (Scenario::draw(played.seed), judge(&Evidence::of_last(&played.trace)));
+        let watched = if kept.is_some() { watched::again(&played.trace) } else { watched };
         Trial { scenario, played, finding, watched }
     });
     let (broken, mut trials): (Vec<_>, Vec<_>) =
@@ -72,7 +73,7 @@ pub fn run() {
     let first_tokens: Vec<Case> = trials.iter().map(Trial::first_token).collect();
     tally::report("first token", &["network", "buffer", "server"], &first_tokens, trials.len());
     first_token_parts(&first_tokens);
-    watched::report(&jitter, trials.len());
+    watched::report(&jitter, &stalls, &trials);
 }
 
 /// A figure whose goal is 0, with the seeds that miss it.

@@ -47,12 +47,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     connection.on_end(None);
     connection.take_news().iter().for_each(|news| stalls_told += news.stalls.len() as u64);
 
-    let summary = connection.summary();
+    let summary = connection.summary(Default::default(), at);
     assert_eq!((summary.bytes, summary.stall_count), (bytes, stalls_told));
     assert!(
         summary.jitter_ms.parts().iter().all(|(_, part)| part.is_none_or(|ms| ms.is_finite() && ms >= 0.0))
     );
     // Stalls are apart from each other, so together they cannot outlast the connection.
-    let stalled: f64 = summary.stalls.iter().map(|stall| stall.duration_ms).sum();
+    let stalled: f64 = summary.stalls.iter().map(|timed| timed.stall.duration_ms).sum();
     assert!(stalled <= summary.timing_ms.total + 1.0, "{summary:?}");
 });

@@ -5,7 +5,7 @@
 //! ```text
 //! cli      daemon                the commands; the life of `run`
 //! render   export    store       text and pages; Prometheus and OTLP; SQLite and PostgreSQL
-//! probe    watch     runtime     the sources of connections, and the thread that probes share
+//! tap  probe  watch  runtime     the sources of connections, and the thread that probes share
 //! transport          kernel      our own connections; the eBPF programs
 //! settings                       flags and the config file, checked
 //! logging  host      clock       this process and its machine
@@ -23,5 +23,6 @@ mod render;
 mod runtime;
 mod settings;
 mod store;
+mod tap;
 mod transport;
 mod watch;

@@ -7,7 +7,8 @@
 //! explain   report               what people are told
 //! audit     probing              whether a relay cheats; what the agent does next
 //! score                          how probes are counted, and what passes
-//! verdict   watch                how an exchange ended, and whose fault that was
+//! tap       watch                other programs' requests and connections
+//! verdict                        how an exchange ended, and whose fault that was
 //! timing                         jitter and stalls, and their causes
 //! tcp       response             segments to a flow; bytes to frames
 //! model                          the data
@@ -29,6 +30,7 @@ pub mod score;
 pub mod stats;
 #[cfg(test)]
 mod streams;
+pub mod tap;
 pub mod tcp;
 pub mod text;
 pub mod timing;

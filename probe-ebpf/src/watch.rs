@@ -92,7 +92,7 @@ pub struct Offsets {
     pub skb_network_header: u32,
     pub shinfo_packets: u32,
     pub shinfo_packet_len: u32,
-    pub padding: u32,
+    pub sock_local_port: u32,
 }
 
 /// What the kernel keeps for each connection to the peer, and sends with each of its events.
@@ -134,7 +134,8 @@ pub struct WatchEvent {
     pub min_rtt_us: u32,
     /// The socket's pending error number.
     pub error: u32,
-    pub padding: u32,
+    /// 0 until the socket has been given one.
+    pub local_port: u32,
 }
 
 /// The verifier walks each program once for each watch, which slows the start.

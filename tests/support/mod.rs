@@ -8,6 +8,7 @@ pub mod postgres;
 #[path = "../../probe-core/tests/scenarios/record.rs"]
 mod record;
 pub mod servers;
+pub mod tap;
 pub mod watch;
 
 use std::io::Read;

@@ -4,10 +4,12 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
+use probe_lab::reseller::gzip;
 use probe_lab::scenario::{self, GAP, Scenario, opening};
-use probe_lab::{End, Fault, Setup, ms};
+use probe_lab::{Answer, End, Fault, Script, Setup, ms};
 
 use super::{Watch, connect, curl};
+use crate::support::agent::{Agent, exported};
 use crate::support::servers::Daemon;
 use crate::support::{AGENT, Rig, Run, Turn, at_once, eventually, quick, sdk_streams, with_http2};
 
@@ -136,4 +138,44 @@ fn each_way_to_end_is_named_and_an_end_before_the_watch_is_not() {
 
     let ends: Vec<_> = watch.stop().iter().map(|line| line.is("open", false)["tcp.end"].clone()).collect();
     assert_eq!(ends, ["fin", "local", "rst", "timeout"]);
+}
+
+#[test]
+fn pooled_gzipped_requests_each_have_a_row_and_run_stores_the_one_that_hung() {
+    let rig = Rig::raw(Setup::default(), |request| {
+        let answer = Answer::to(request);
+        let start = answer.begin().wait(ms(300)).paced(&answer.frames[..40], ms(10));
+        let rest =
+            |script: Script| gzip(script.paced(&answer.frames[40..], ms(10)).send(answer.closing()), false);
+        match request.number {
+            0 => rest(start),
+            1 => rest(start.wait(ms(1500))),
+            _ => start.end(End::Hang),
+        }
+    });
+    let mut watch = Watch::start(&rig, &[]);
+    let agent = Agent::start(&rig, &format!("[[watch]]\nname = 'app'\npeer = '{}'\n", rig.lab.address));
+    let url = format!("{}/v1/chat/completions", rig.lab.url());
+    let mut client = rig
+        .lab
+        .client
+        .spawn(crate::support::tap::curl(&rig, &rig.lab.url(), "m").args([&url, &url]))
+        .unwrap();
+    agent.reaches("relay_watch_hanging_requests", &[], 1.0);
+    eventually("the flag", || watch.output().contains("is hanging").then_some(()));
+    client.kill().and_then(|()| client.wait()).unwrap();
+
+    agent.reaches("probe_agent_stored_records_total", &[], 1.0);
+    let line = watch.one();
+    line.count("requests", 3)
+        .count("stalls", 1)
+        .within("tcp.local_port", 1024.0..65536.0)
+        .has("stalls.0.at", "T");
+    line.is("requests.1.silence_before_end_ms", 0.0)
+        .within("requests.2.silence_before_end_ms", 5000.0..60_000.0);
+    let record = exported(&rig, "data").remove(0);
+    record.is("traffic", "watch").is("outcome", "stalled").count("stalls", 1);
+    rig.agent(&["explain", "--data-dir", "data", record["id"].as_str().unwrap()])
+        .shows("A response fell silent")
+        .shows("curl");
 }

@@ -80,6 +80,24 @@ impl Host {
         Ok(venv.join("bin"))
     }
 
+    /// Installs the packages of `tests/node`, and returns that folder.
+    pub fn node(&self) -> Result<PathBuf> {
+        let folder: PathBuf = self.root.join("tests/node");
+        let wanted: String = self.sh.read_file(folder.join("package.json"))?;
+        let stamp: PathBuf = folder.join("node_modules/installed.json");
+        if cmd!(self.sh, "npm --version").quiet().read().is_err() {
+            self.install(&["nodejs", "npm"])?;
+        }
+        if self.sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
+            eprintln!("Installing with npm into {}: OpenAI's SDK, ESLint and TypeScript", folder.display());
+            cmd!(self.sh, "npm --prefix {folder} install --silent --no-package-lock --ignore-scripts")
+                .quiet()
+                .run()?;
+            self.sh.write_file(&stamp, wanted)?;
+        }
+        Ok(folder)
+    }
+
     fn has_package(&self, name: &str) -> bool {
         let query = self.sh.cmd("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", name]);
         query.quiet().ignore_stderr().read().is_ok_and(|status| status == "installed")

@@ -12,13 +12,15 @@ pub fn run(host: &Host, filters: &[String]) -> Result<()> {
     host.install(PACKAGES)?;
     let python: PathBuf = host.python("sdk")?.join("python");
     install_chromium(host, &python)?;
+    host.node()?;
+    let node: PathBuf = cmd!(host.sh, "node -p process.execPath").quiet().read()?.into();
     cmd!(host.sh, "cargo test --locked --lib --bins -- {filters...}").run()?;
     cmd!(host.sh, "cargo test --locked --package probe-core --test * -- {filters...}").run()?;
     cmd!(host.sh, "cargo test --locked --package probe-core --doc -- {filters...}").run()?;
     cmd!(host.sh, "cargo build --locked --test e2e").run()?;
     let deb: PathBuf =
         dist::package(host, &host.target.join("debug/probe-agent"), &host.target.join("debug"))?;
-    Ok(end_to_end(host, &[("SDK_PYTHON", &python), ("DEB", &deb)])
+    Ok(end_to_end(host, &[("SDK_PYTHON", &python), ("NODE", &node), ("DEB", &deb)])
         .arg("--test-threads=4")
         .args(filters)
         .run()?)

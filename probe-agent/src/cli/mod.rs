@@ -12,6 +12,7 @@ mod import;
 mod notes;
 mod report;
 mod run;
+mod tap;
 mod watch;
 
 use std::io::Write;
@@ -37,6 +38,8 @@ enum Cli {
     Explain(explain::Args),
     /// Rank the relays in the history
     Report(Box<report::Args>),
+    /// Forward an app's own requests to its relay, and explain each streamed one
+    Tap(Box<tap::Args>),
     /// Observe other programs' connections to a relay, with no key and no change to them
     Watch(watch::Args),
     /// Print stored records as JSON Lines
@@ -68,6 +71,7 @@ pub fn main() -> ExitCode {
         Cli::Run(args) => run::run(&args),
         Cli::Explain(args) => explain::run(&args),
         Cli::Report(args) => report::run(&args),
+        Cli::Tap(args) => tap::run(*args),
         Cli::Watch(args) => watch::run(&args),
         Cli::Export(args) => export::run(&args),
         Cli::Import(args) => import::run(&args),

@@ -6,13 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
+use probe_core::model::counted;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::notes::note;
 use crate::kernel::privileges;
-use crate::render::text::watch::Table;
+use crate::render::text::watch::{Table, hang};
 use crate::settings::Filter;
 use crate::settings::Period;
-use crate::watch::{Line, Watcher};
+use crate::watch::{News, Watcher};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,18 +40,30 @@ pub fn run(args: &Args) -> Result<bool> {
     writeln!(std::io::stderr(), "Watching connections to {} ({}).", args.filter.peer, addresses.join(", "))?;
 
     let mut table = (!args.json).then(Table::start).transpose()?;
-    let mut show = |finished: &[Line], watcher: Option<&Watcher>| match &mut table {
-        Some(table) => anyhow::Ok(table.update(finished, watcher.map(|watcher| &watcher.trackers[0]))?),
-        None => finished
-            .iter()
-            .try_for_each(|line| Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(line)?)?)),
+    let mut show = |news: &News, watcher: Option<&Watcher>| {
+        if news.unfit > 0 {
+            note(&format!(
+                "{} went unseen, because too many are open",
+                counted(news.unfit, "new connection")
+            ));
+        }
+        match &mut table {
+            Some(table) => table.update(news, watcher.map(|watcher| &watcher.trackers[0]))?,
+            None => {
+                news.hangs.iter().for_each(|line| note(&hang(line)));
+                for line in &news.finished {
+                    writeln!(std::io::stdout(), "{}", serde_json::to_string(line)?)?;
+                }
+            }
+        }
+        anyhow::Ok(())
     };
     let started = Instant::now();
     while !stop.load(Ordering::Relaxed)
         && args.duration.is_none_or(|Period(duration)| started.elapsed() < duration)
     {
-        show(&watcher.turn()[0].finished, Some(&watcher))?;
+        show(&watcher.turn()[0], Some(&watcher))?;
     }
-    show(&watcher.stop()[0].finished, None)?;
+    show(&watcher.stop()[0], None)?;
     Ok(true)
 }

@@ -28,7 +28,7 @@ pub struct Agent {
     pub relays: RelayMetrics,
     pub own: AgentMetrics,
     pub writer: Writer,
-    pub otlp: Option<Otlp>,
+    pub otlp: Option<Arc<Otlp>>,
     /// By the target's name, each with what its scores are of.
     pub accounts: RefCell<HashMap<String, (Subject, Account)>>,
 }
@@ -262,15 +262,14 @@ impl Job {
         log(record);
         agent.own.observe(&probe);
         if let Some(otlp) = &agent.otlp {
-            otlp.export(&probe, &plan.target);
+            otlp.export(&probe, &plan.target.route.url);
         }
         self.with_account(|account| self.settle(account, &mut probe, reserved));
         if !was_proven && probe.record.completed() {
             agent.writer.submit(Task::Proven(plan.target.fingerprint.clone()));
         }
         let (record, traces) = probe.into_stored();
-        let mut entry = Entry::new(record, Some(traces));
-        entry.traces.take_if(|_| !entry.bad && fastrand::f64() >= self.trace_sample);
+        let entry = Entry::new(record, Some(traces)).with_sample_of_traces(self.trace_sample);
         agent.writer.submit(Task::Add(entry.into()));
     }
 
@@ -305,7 +304,7 @@ async fn next(slots: Slots) -> Timestamp {
     }
 }
 
-fn log(record: &Record) {
+pub fn log(record: &Record) {
     let last = &record.last;
     tracing::info!(
         id = record.id,

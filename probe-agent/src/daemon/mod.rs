@@ -3,6 +3,7 @@
 mod agent;
 mod audits;
 mod clients;
+mod observers;
 mod pages;
 mod server;
 mod site;
@@ -16,20 +17,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use prometheus_client::registry::Registry;
-use rustix::fs::{Access, AtFlags, CWD, accessat};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::agent::Agent;
+use self::observers::Outlets;
 use self::pages::Pages;
 use self::site::Site;
 use crate::export::otlp::Otlp;
-use crate::export::prometheus::{AgentMetrics, RelayMetrics, WatchMetrics};
+use crate::export::prometheus::{AgentMetrics, RelayMetrics, TapMetrics, WatchMetrics};
 use crate::kernel::{Attached, Kernel, privileges};
 use crate::logging::{self, Backlog, Queue};
 use crate::settings::{Config, Filter, Fixed, KernelUse};
 use crate::store::is_damage;
 use crate::store::postgres::shipper;
 use crate::store::sqlite::{Health, Store, Writer, folder, start_over};
+use crate::tap::{Running, Tap};
 use crate::watch::Watcher;
 
 pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result<()> {
@@ -37,17 +39,14 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
     let prepared = prepare(path, &fixed);
     // Only now, because a thread that began before the capabilities were dropped would keep them.
     backlog.start()?;
-    let Prepared { attached, watcher, listener, _lock } = prepared?;
+    let Prepared { attached, watcher, taps, listener, _lock } = prepared?;
 
     let mut registry = Registry::default();
     let (relays, own) =
         (RelayMetrics::new(&mut registry), AgentMetrics::new(&mut registry, log.dropped.clone()));
     logging::count_panics(own.panics.clone());
     let store = open_store(&fixed.data_dir, &own.store)?;
-    let watched = WatchMetrics::new(&mut registry);
-    if let Some(watcher) = watcher {
-        keep_watching(fixed.watches.iter().map(|watch| watch.name.clone()).collect(), watcher, watched)?;
-    }
+    let (watched, tapped) = (WatchMetrics::new(&mut registry), Arc::new(TapMetrics::new(&mut registry)));
     own.kernel_attached.set(attached.is_some().into());
     own.reload_ok.set(1);
     let (heartbeat, pages) = (
@@ -67,6 +66,19 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
     }
     let otlp =
         fixed.otlp.as_ref().map(|collector| Otlp::start(collector, own.otlp_errors.clone())).transpose()?;
+    let otlp = otlp.map(Arc::new);
+    let outlets = Outlets {
+        inbox: writer.inbox(),
+        otlp: otlp.clone(),
+        region: config.region.clone(),
+        trace_sample: config.trace_sample,
+    };
+    if let Some(watcher) = watcher {
+        let names = fixed.watches.iter().map(|watch| watch.name.clone()).collect();
+        observers::start_watching(names, watcher, watched, outlets.clone())?;
+    }
+    let start = |tap: Tap| observers::start_tap(tap, kernel.clone(), tapped.clone(), outlets.clone());
+    let taps: Vec<Running> = taps.into_iter().map(start).collect::<Result<_>>()?;
     let agent = Rc::new(Agent { otlp, kernel, relays, own, writer, accounts: Default::default() });
 
     crate::runtime::block_on(async {
@@ -95,15 +107,25 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
             }
         }
         site.ready.store(false, Ordering::Relaxed);
+        drop(_probing);
+        taps.iter().for_each(Running::drain);
+        while !taps.iter().all(Running::has_ended) {
+            tokio::select! {
+                () = tokio::time::sleep(DRAIN_LOOK_EVERY) => agent.refresh(),
+                _ = terminate.recv() => taps.iter().for_each(Running::cut),
+                _ = interrupt.recv() => taps.iter().for_each(Running::cut),
+            }
+        }
         anyhow::Ok(())
     })??;
 
+    taps.into_iter().try_for_each(Running::finish)?;
     // Probes under way have just been dropped. Our stopping is no fault of a relay's, so they leave no record.
     let abandoned = agent.own.in_flight.get();
     if let Some(agent) = Rc::into_inner(agent) {
         // Failed writes were logged and counted when they happened.
         let _ = agent.writer.finish();
-        agent.otlp.into_iter().for_each(Otlp::finish);
+        agent.otlp.iter().for_each(|otlp| otlp.finish());
     }
     tracing::info!(abandoned, "stopped");
     Ok(())
@@ -113,6 +135,7 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
 struct Prepared {
     attached: Option<Attached>,
     watcher: Option<Watcher>,
+    taps: Vec<Tap>,
     listener: TcpListener,
     /// Keeps a second agent from spending the same budgets.
     _lock: Option<std::fs::File>,
@@ -125,15 +148,11 @@ fn prepare(path: &Path, fixed: &Fixed) -> Result<Prepared> {
     let _lock = folder::lock(&fixed.data_dir)?;
     let listener =
         TcpListener::bind(fixed.listen).with_context(|| format!("cannot listen on {}", fixed.listen))?;
-    let is_writable = |path: &Path| {
-        accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS) != Err(rustix::io::Errno::ACCESS)
-    };
+    let taps = fixed.taps.iter().map(Tap::bind).collect::<Result<_>>()?;
     privileges::drop_all(attached.is_some(), || {
-        is_writable(&fixed.data_dir)
-            && is_writable(&fixed.data_dir.join(folder::FILE))
-            && Config::load(path).is_ok()
+        folder::is_writable(&fixed.data_dir) && Config::load(path).is_ok()
     })?;
-    Ok(Prepared { attached, watcher, listener, _lock })
+    Ok(Prepared { attached, watcher, taps, listener, _lock })
 }
 
 fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
@@ -148,29 +167,6 @@ fn attach(wanted: KernelUse) -> Result<Option<Attached>> {
             None
         })),
     }
-}
-
-/// A peer that does not resolve yet is no reason not to start: it is tried again.
-fn keep_watching(names: Vec<String>, mut watcher: Watcher, metrics: WatchMetrics) -> Result<()> {
-    for (watch, name) in names.iter().enumerate() {
-        metrics.declare(name);
-        if let Err(error) = watcher.resolve(watch) {
-            tracing::warn!(
-                watch = name,
-                error = format!("{error:#}"),
-                "nothing is watched until the peer resolves"
-            );
-        }
-    }
-    watcher.follow_dns()?;
-    std::thread::Builder::new().name("watch".into()).spawn(move || {
-        loop {
-            for (watch, news) in watcher.turn().iter().enumerate() {
-                metrics.observe(&names[watch], news, watcher.trackers[watch].open_count());
-            }
-        }
-    })?;
-    Ok(())
 }
 
 /// Neither a full disk nor a damaged file is a reason not to start.
@@ -192,9 +188,10 @@ fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
     let config = Config::load(path)?;
     ensure!(
         config.fixed == *fixed,
-        "only a restart can change listen, pages, data_dir, kernel, [postgres], [otlp] or [[watch]]"
+        "only a restart can change listen, pages, data_dir, kernel, [postgres], [otlp], [[tap]] or [[watch]]"
     );
     Ok(config)
 }
 
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
+const DRAIN_LOOK_EVERY: Duration = Duration::from_millis(50);

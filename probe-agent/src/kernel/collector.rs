@@ -20,6 +20,9 @@ pub struct Collector {
 struct Inbox {
     log: KernelLog,
     received: u64,
+    /// The peer's first sequence number, and the losses that earlier parts of the log have owned up to.
+    first_seq: Option<Seq>,
+    told_lost: u64,
 }
 
 impl Collector {
@@ -67,7 +70,8 @@ impl Collector {
             if inbox.log.events.len() >= limits::KERNEL_EVENTS {
                 inbox.log.lost += 1;
             } else if let Some(what) = tcp_event(&event) {
-                if let TcpEvent::SynAck(_) = what {
+                if let TcpEvent::SynAck(Seq(initial)) = what {
+                    inbox.first_seq = Some(Seq(initial.wrapping_add(1)));
                     inbox.log.own_first_seq = Some(Seq(event.ack));
                 }
                 inbox.log.events.push(KernelEvent { at: Time(event.at as i64 + self.clock_offset), what });
@@ -82,9 +86,29 @@ impl Collector {
     }
 
     pub fn take(&mut self, socket: u64, tally: Tally) -> KernelLog {
-        let Inbox { mut log, received } = self.sockets.remove(&socket).unwrap_or_default();
+        let Inbox { mut log, received, .. } = self.sockets.remove(&socket).unwrap_or_default();
         log.lost += tally.lost + tally.submitted.saturating_sub(received);
         log
+    }
+
+    /// The events up to a time, of a socket that goes on. `before` are the bytes that came, and that we sent, before offset 0.
+    pub fn take_until(&mut self, socket: u64, tally: Tally, until: Time, before: (u64, u64)) -> KernelLog {
+        let Some(inbox) = self.sockets.get_mut(&socket) else {
+            return KernelLog { lost: 1, ..KernelLog::default() };
+        };
+        let (events, later) =
+            std::mem::take(&mut inbox.log.events).into_iter().partition(|event| event.at <= until);
+        let lost = inbox.log.lost + tally.lost;
+        inbox.log.events = later;
+        let after =
+            |first: Option<Seq>, bytes: u64| first.map(|Seq(first)| Seq(first.wrapping_add(bytes as u32)));
+        KernelLog {
+            events,
+            lost: lost - std::mem::replace(&mut inbox.told_lost, lost)
+                + tally.submitted.saturating_sub(inbox.received),
+            own_first_seq: after(inbox.log.own_first_seq, before.1),
+            first_seq: after(inbox.first_seq, before.0).filter(|_| before != (0, 0)),
+        }
     }
 }
 

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail};
 use aya::programs::{BtfTracePoint, SocketFilter};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use probe_core::model::KernelLog;
+use probe_core::model::{KernelLog, Time};
+use probe_ebpf::Tally;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::collector::Collector;
@@ -108,6 +109,17 @@ impl Attached {
 impl Watch {
     /// Every event so far, and a count of those that are missing.
     pub async fn finish(self) -> KernelLog {
+        let tally = self.gather().await;
+        self.kernel.collector().take(self.socket, tally)
+    }
+
+    /// The same up to a time, and the socket stays marked. `before` are the bytes each way that precede offset 0.
+    pub async fn take_until(&self, until: Time, before: (u64, u64)) -> KernelLog {
+        let tally = self.gather().await;
+        self.kernel.collector().take_until(self.socket, tally, until, before)
+    }
+
+    async fn gather(&self) -> Tally {
         let tally = self.kernel.collector().tally(self.socket);
         // Our events can stand in the ring behind one that another CPU is still writing.
         for _ in 0..DRAIN_TRIES {
@@ -116,7 +128,7 @@ impl Watch {
             }
             tokio::time::sleep(DRAIN_PAUSE).await;
         }
-        self.kernel.collector().take(self.socket, tally)
+        tally
     }
 }
 

@@ -71,7 +71,9 @@ impl<'a> Try<'a> {
             // A handshake is timed on our own clock, and so is everything without the kernel.
             let vote = RefCell::new(Vote::eager());
             observer(&self.progress());
-            match dial(target, kernel, self.setting.deadline, &mut self.connection).await {
+            match dial(&target.route, target.timeouts, kernel, self.setting.deadline, &mut self.connection)
+                .await
+            {
                 Ok(line) => self.use_line(line, question, &vote).await,
                 Err(how) => self.never_asked(&question, how, Mark::default()),
             }

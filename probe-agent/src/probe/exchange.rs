@@ -4,9 +4,7 @@ use std::convert::Infallible;
 
 use http::response::Parts;
 use probe_core::audit::Twist;
-use probe_core::model::{
-    End, Ending, Exchange, Head, KEPT_HEADERS, Mark, REQUEST_ID_HEADERS, is_protocol_value,
-};
+use probe_core::model::{End, Ending, Exchange, Head, Mark};
 use probe_core::probing::Phase;
 use probe_core::response::{Decoder, Expectation, Recorder};
 use probe_core::text::Scrubber;
@@ -113,21 +111,11 @@ async fn read_body(
 }
 
 fn head(parts: Parts, mark: Mark, scrubber: &Scrubber) -> Head {
-    let kept =
-        REQUEST_ID_HEADERS.iter().chain(KEPT_HEADERS).filter(|name| parts.headers.contains_key(**name));
-    let headers = kept.map(|name| {
-        let values: Vec<_> =
-            parts.headers.get_all(*name).iter().map(|v| String::from_utf8_lossy(v.as_bytes())).collect();
-        let value = values.join(", ");
-        let is_kept_whole = value.len() <= HEADER_CHARS && is_protocol_value(&value);
-        (name.to_string(), if is_kept_whole { value } else { scrubber.clean(&value, HEADER_CHARS) })
-    });
     let version = match parts.version {
         http::Version::HTTP_2 => "HTTP/2",
         http::Version::HTTP_10 => "HTTP/1.0",
         _ => "HTTP/1.1",
     };
-    Head { status: parts.status.as_u16(), version: version.into(), headers: headers.collect(), mark }
+    let fields = parts.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    Head::new(parts.status.as_u16(), version, fields, mark, scrubber)
 }
-
-const HEADER_CHARS: usize = 200;

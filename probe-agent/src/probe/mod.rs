@@ -7,4 +7,4 @@ mod exchange;
 mod prober;
 
 pub use self::audit::{News, audit};
-pub use self::prober::{Probe, Prober};
+pub use self::prober::{Probe, Prober, new_id};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use probe_core::audit::{Ask, Twist};
 use probe_core::model::{
-    Attempt, Connection, Finding, Outcome, Record, Role, SCHEMA, Time, Traffic, Workload, round_ms,
+    Attempt, Connection, Finding, Outcome, Record, Role, Time, Traffic, Workload, round_ms,
 };
 use probe_core::probing::{is_conclusive, is_retryable, retry_wait};
 use probe_core::response::{Evidence, Recorder};
@@ -49,6 +49,11 @@ pub struct Probe {
 type RawBody = (Recorder, Arc<Confidential>);
 
 impl Probe {
+    /// Of one try, whose response is not kept.
+    pub fn of_one(record: Record, trace: Connection) -> Self {
+        Self { record, traces: vec![trace], earlier: Vec::new(), bodies: Vec::new(), transcript: Vec::new() }
+    }
+
     /// What was found in each try, in order.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.earlier.iter().chain([&self.record.last])
@@ -97,14 +102,7 @@ impl Prober {
             let retryable = is_retryable(exchange, Timestamp::now()) && !is_conclusive(&evidence);
             let (wait, ended) =
                 (retry_wait(exchange, retries, Timestamp::now(), fastrand::f64()), exchange.end.mark.read);
-            attempts.push(Attempt {
-                outcome: finding.outcome,
-                blame: finding.blame,
-                explanation: finding.explanation.clone(),
-                http: finding.http.clone(),
-                retryable: Some(retryable),
-                start_ms: Some(round_ms(connection.started.ms_since(started))),
-            });
+            attempts.push(Attempt::of(&finding, retryable, round_ms(connection.started.ms_since(started))));
             traces.push(connection);
             bodies.push(body);
             if !retryable || retries >= most_retries || clock::now() + wait >= deadline {
@@ -117,26 +115,14 @@ impl Prober {
             self.proven.set(true);
         }
         let record = Record {
-            schema: SCHEMA,
-            id: new_id(),
-            target: target.name.clone(),
-            region: None,
-            started_at,
             model: Some(target.prompt.model.clone()),
             api: Some(target.prompt.api),
             workload: target.prompt.recorded_workload(),
             relay: Some(target.route.url.authority().into()),
-            traffic: Traffic::Manual,
-            slot: None,
-            baseline: None,
-            price: None,
             prompt_bytes: Some(target.prompt.bytes()),
-            first_token_target_ms: None,
-            silenced_probes: None,
-            audit: None,
             elapsed_ms: Some(round_ms(ended.ms_since(started))),
-            last,
             attempts,
+            ..Record::new(new_id(), &target.name, started_at, Traffic::Manual, last)
         };
         Probe { record, traces, earlier, bodies, transcript }
     }
@@ -211,7 +197,7 @@ impl Prober {
 }
 
 /// 128 random bits, so that agents need no talk to keep their ids apart.
-fn new_id() -> String {
+pub fn new_id() -> String {
     let half = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
     format!("{:016x}{:016x}", half(), half())
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use probe_core::model::{CheckResult, Finding, Workload, counted, human_ms};
-use probe_core::report::{Incident, Report, SideBySide, Standing};
+use probe_core::report::{Incident, Report, SideBySide, Standing, Tapped};
 use probe_core::score::{Latency, Part, Rate, Slice};
 
 /// A time, or a dash where it was not measured.
@@ -320,3 +320,27 @@ pub fn side_by_side(report: &Report) -> Option<(Vec<&'static str>, Vec<Vec<Strin
 }
 
 pub const WORKLOADS_NOTE: &str = "verdict, first tries that completed, P95 first token";
+
+pub const TAPPED_TITLE: &str = "Tapped traffic";
+pub const TAPPED_NOTE: &str =
+    "The apps' own requests. They differ from each other, so they are in no ranking.";
+pub const TAPPED_HEADINGS: [&str; 9] =
+    ["tap", "model", ">requests", ">cancelled", ">completed", ">stalled", ">first token", ">P95", "failures"];
+
+pub fn tapped(tap: &Tapped) -> Vec<String> {
+    let failures = tap
+        .failures
+        .iter()
+        .map(|one| format!("{} {} ({})", one.count, one.outcome, one.blame.map_or("unknown", Into::into)));
+    vec![
+        tap.target.clone(),
+        tap.model.clone().unwrap_or("–".into()),
+        tap.requests.to_string(),
+        tap.cancelled.to_string(),
+        tap.overall.successes.to_string(),
+        tap.stalls.count.to_string(),
+        time(tap.overall.first_token_ms.completed_p50),
+        time(tap.overall.first_token_ms.completed_p95),
+        failures.collect::<Vec<_>>().join(", "),
+    ]
+}

@@ -9,6 +9,7 @@ use base64::Engine;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use percent_encoding::percent_decode_str;
 use probe_core::model::Api;
+use probe_core::tap::RequestHead;
 use probe_core::text::Scrubber;
 use serde_json::Value;
 use url::Url;
@@ -59,14 +60,14 @@ impl Secrets {
         // A name says nothing of whether its value is a secret, so every value that the user added is one.
         let mut values = in_url(url);
         values.extend(
-            extra.iter().filter(|(name, _)| *name != header::HOST).flat_map(|(_, value)| in_header(value)),
+            extra
+                .iter()
+                .filter(|(name, _)| *name != header::HOST)
+                .flat_map(|(_, value)| in_header(value.as_bytes())),
         );
-        let mut in_the_body = Vec::new();
-        options.body.iter().for_each(|body| in_body("", body, &mut in_the_body));
-        for mut values in [values, in_the_body] {
-            values.retain(|value| value != model);
-            hide(values, &mut base.scrubber);
-        }
+        values.retain(|value| value != model);
+        hide(values, &mut base.scrubber);
+        options.body.iter().for_each(|body| hide_body(body, model, &mut base.scrubber));
         base.headers.extend(extra);
 
         let current = RefCell::new((None, Arc::new(base.clone())));
@@ -111,6 +112,29 @@ impl Secrets {
     }
 }
 
+/// Every value of a request's body, but the model's name.
+pub fn hide_body(body: &Value, model: &str, scrubber: &mut Scrubber) {
+    let mut values = Vec::new();
+    in_body("", body, &mut values);
+    values.retain(|value| value != model);
+    hide(values, scrubber);
+}
+
+/// The path, the query and the headers of a tapped request, but for those that every SDK sends and that hold no secret.
+pub fn hide_request_head(head: &RequestHead, model: Option<&str>, scrubber: &mut Scrubber) {
+    let is_public = |name: &str| {
+        PUBLIC_HEADERS
+            .iter()
+            .any(|public| name == *public || (public.ends_with('-') && name.starts_with(public)))
+    };
+    let fields = head.fields.iter().filter(|(name, _)| !is_public(name));
+    let url = Url::parse(&format!("http://tap{}", head.path));
+    let mut values: Vec<String> =
+        url.iter().flat_map(in_url).chain(fields.flat_map(|(_, value)| in_header(value))).collect();
+    values.retain(|value| Some(&value[..]) != model);
+    hide(values, scrubber);
+}
+
 /// A value that is sought in all its forms takes some 200 times its size. So only the shortest are, and the rest of a large
 /// request is sought as one long prompt.
 fn hide(mut values: Vec<String>, scrubber: &mut Scrubber) {
@@ -149,8 +173,8 @@ fn in_url(url: &Url) -> Vec<String> {
 }
 
 /// The whole value and its parts, since a relay may quote one cookie, or the user and password in `Basic`.
-fn in_header(value: &HeaderValue) -> Vec<String> {
-    let text = String::from_utf8_lossy(value.as_bytes());
+fn in_header(value: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(value);
     let token = text.strip_prefix("Bearer ").or(text.strip_prefix("Basic ")).unwrap_or(&text);
     let decoded = text
         .strip_prefix("Basic ")
@@ -186,6 +210,25 @@ const STANDARD_HEADERS: &[(&str, &str)] = &[
     ("user-agent", concat!("probe-agent/", env!("CARGO_PKG_VERSION"))),
 ];
 
+/// One that ends in a hyphen stands for all that begin so.
+const PUBLIC_HEADERS: &[&str] = &[
+    "accept",
+    "accept-",
+    "anthropic-beta",
+    "anthropic-version",
+    "connection",
+    "content-",
+    "expect",
+    "host",
+    "sec-fetch-",
+    "traceparent",
+    "transfer-encoding",
+    "user-agent",
+    "x-client-request-id",
+    "x-goog-api-client",
+    "x-request-id",
+    "x-stainless-",
+];
 /// What the official SDKs offer as they are installed.
 const SDK_CODINGS: &str = "gzip, deflate";
 

@@ -27,6 +27,12 @@ impl Entry {
         Self { traces: traces.map(Traces::Fresh), ..Self::imported(record, json, None) }
     }
 
+    /// A bad record keeps its traces, and this share of the others.
+    pub fn with_sample_of_traces(mut self, share: f64) -> Self {
+        self.traces.take_if(|_| !self.bad && fastrand::f64() >= share);
+        self
+    }
+
     /// Both JSON texts are stored as they are, so that fields of a later version survive.
     pub fn imported(record: Record, json: String, traces: Option<String>) -> Self {
         Self { bad: Facts::of(&record).is_bad(), record, json, traces: traces.map(Traces::Json) }

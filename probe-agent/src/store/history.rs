@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Error, Result, anyhow, bail};
 use jiff::{SignedDuration, Timestamp};
 use probe_core::explain::Explanation;
-use probe_core::model::{Connection, Record, parse_traces};
+use probe_core::model::{Connection, Record, Traffic, parse_traces};
 use probe_core::report::{Report, Samples, Settings};
 use probe_core::score::Facts;
 use probe_core::text::printable;
@@ -47,6 +47,7 @@ impl dyn History + '_ {
             let scanned = self.scan_facts(around(-SAME_MINUTES)..around(SAME_MINUTES), &mut |facts| {
                 let is_beside = |facts: &&Facts| {
                     facts.target == *name
+                        && !matches!(facts.traffic, Traffic::Tap | Traffic::Watch)
                         && facts.region.as_deref() == record.region.as_deref()
                         && facts.workload.unwrap_or_default() == record.workload.unwrap_or_default()
                 };

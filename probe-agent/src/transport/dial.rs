@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use probe_core::model::{Connection, Ending, FailureKind, KernelLog, Span, Time};
+use probe_core::probing::Timeouts;
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout_at};
@@ -14,7 +15,7 @@ use tokio::time::{sleep, timeout_at};
 use super::failure::{failed, waited};
 use super::{dns, socket};
 use crate::kernel::{Kernel, Watch};
-use crate::settings::Target;
+use crate::settings::Route;
 use crate::{clock, host};
 
 pub struct Line {
@@ -25,26 +26,27 @@ pub struct Line {
 
 /// Notes its facts in `connection`, whether it succeeds or not.
 pub async fn dial(
-    target: &Target,
+    route: &Route,
+    timeouts: Timeouts,
     kernel: Option<&Arc<Kernel>>,
     deadline: Time,
     connection: &mut Connection,
 ) -> Result<Line, Ending> {
-    let give_up = |start: Time| (start + target.timeouts.connect).min(deadline);
-    let addresses = match &target.route.hop.addresses {
+    let give_up = |start: Time| (start + timeouts.connect).min(deadline);
+    let addresses = match &route.hop.addresses {
         Some(addresses) => addresses.clone(),
-        None => dns::resolve(&target.route.hop.host, give_up(clock::now()), connection).await?,
+        None => dns::resolve(&route.hop.host, give_up(clock::now()), connection).await?,
     };
 
     let start = clock::now();
     let mut waiting =
-        alternate(&addresses).map(|ip| SocketAddr::new(ip, target.route.hop.port)).enumerate().peekable();
+        alternate(&addresses).map(|ip| SocketAddr::new(ip, route.hop.port)).enumerate().peekable();
     let mut racing = FuturesUnordered::new();
     let mut worst: Option<(SocketAddr, io::Error, Option<Watch>)> = None;
     loop {
         if let Some((position, address)) = waiting.next() {
             racing.push(async move {
-                (position, address, connect(address, target, kernel, give_up(start)).await)
+                (position, address, connect(address, route, timeouts, kernel, give_up(start)).await)
             });
         }
         let next = tokio::select! {
@@ -70,7 +72,7 @@ pub async fn dial(
     }
 
     let Some((address, error, watch)) = worst else {
-        return Err(failed(FailureKind::NoSuchName, &target.route.hop.host));
+        return Err(failed(FailureKind::NoSuchName, &route.hop.host));
     };
     connection.peer = Some(address.to_string());
     connection.host.offline_at = host::is_offline(address).then(clock::now);
@@ -85,13 +87,14 @@ pub async fn dial(
 
 async fn connect(
     address: SocketAddr,
-    target: &Target,
+    route: &Route,
+    timeouts: Timeouts,
     kernel: Option<&Arc<Kernel>>,
     give_up: Time,
 ) -> (io::Result<AsyncFd<Socket>>, Option<Watch>) {
     let mut watch = None;
     let connecting = async {
-        let socket = socket::open(address, target.route.keepalive, target.timeouts.total)?;
+        let socket = socket::open(address, route.keepalive, timeouts.total)?;
         watch = kernel.and_then(|kernel| {
             let marked = kernel.watch(std::os::fd::AsFd::as_fd(&socket));
             marked.inspect_err(|error| tracing::warn!("no kernel timing for one probe: {error:#}")).ok()

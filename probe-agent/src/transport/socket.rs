@@ -61,6 +61,11 @@ impl Counters {
         self.0.tcpi_unacked == 0 && self.0.tcpi_notsent_bytes == 0
     }
 
+    /// Whether it has all left, at least.
+    pub fn is_sent(&self) -> bool {
+        self.0.tcpi_notsent_bytes == 0
+    }
+
     pub fn min_rtt_ms(&self) -> Option<f64> {
         (self.0.tcpi_min_rtt != u32::MAX).then(|| f64::from(self.0.tcpi_min_rtt) / 1e3)
     }

@@ -126,6 +126,12 @@ impl Wire {
         }
     }
 
+    /// With what has been read and not released. It panics if a layer above still holds the wire.
+    pub(super) fn into_socket(self) -> (AsyncFd<Socket>, Vec<u8>) {
+        let state = Rc::into_inner(self.0).expect("the last holder").into_inner();
+        (state.socket, state.buffer[state.released..].into())
+    }
+
     pub(super) fn set_task(&self, task: &Waker) {
         self.0.borrow_mut().task.clone_from(task);
     }

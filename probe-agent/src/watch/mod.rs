@@ -9,6 +9,7 @@ mod filter;
 mod offsets;
 mod owners;
 mod tracker;
+mod troubled;
 
 use std::net::IpAddr;
 use std::os::fd::AsFd;
@@ -16,7 +17,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use aya::maps::{MapData, RingBuf};
+use aya::maps::{MapData, PerCpuArray, RingBuf};
 use aya::{Btf, Ebpf, EbpfLoader};
 use probe_ebpf::watch::{
     ADDRESSES_PER_WATCH, CONNECTIONS_PER_WATCH, Connection, PeerKey, RING_BYTES, Settings, SocketKey,
@@ -42,6 +43,7 @@ pub struct Watcher {
     addresses: Addresses,
     cgroups: Cgroups,
     owners: OwnerSearch,
+    unfit: PerCpuArray<MapData, u64>,
     resolved: Option<Receiver<(usize, Vec<IpAddr>)>>,
     reviewed: Instant,
     swept: Instant,
@@ -61,6 +63,7 @@ impl Watcher {
             connections: Connections::new(map("CONNECTIONS")?)?,
             cgroups: Cgroups::new(map("CGROUPS")?, filters)?,
             addresses: Addresses::new(map("ADDRESSES")?, map("SLOTS_IN_USE")?)?,
+            unfit: map("UNFIT")?.try_into()?,
             ebpf,
             owners,
             resolved: None,
@@ -120,6 +123,9 @@ impl Watcher {
             self.connections.forget(|watch, connection| watch == renewed && connection.is_unwanted != 0);
         }
         self.owners.retain(|key| self.connections.live(key).is_some_and(|live| live.owner != owner::KNOWN));
+        for (tracker, watch) in self.trackers.iter_mut().zip(0..) {
+            tracker.set_unfit(self.unfit.get(&watch, 0).map_or(0, |counts| counts.iter().sum()));
+        }
         self.reviewed = Instant::now();
     }
 

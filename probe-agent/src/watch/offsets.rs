@@ -30,7 +30,7 @@ pub fn find() -> Result<Offsets> {
         skb_network_header: at("sk_buff.network_header")?,
         shinfo_packets: at("skb_shared_info.gso_segs")?,
         shinfo_packet_len: at("skb_shared_info.gso_size")?,
-        padding: 0,
+        sock_local_port: at("sock.__sk_common.skc_num")?,
     })
 }
 

@@ -30,12 +30,22 @@ pub struct Line {
 pub struct News {
     pub findings: Vec<Findings>,
     pub finished: Vec<Line>,
+    /// Connections with trouble that has not been told before, open or not.
+    pub troubled: Vec<Line>,
+    /// Connections whose latest request has just begun to hang.
+    pub hangs: Vec<Line>,
+    /// As things stand: the connections that are open, and those that hang.
+    pub open: usize,
+    pub hanging: usize,
+    /// New connections for which the kernel's map had no room.
+    pub unfit: u64,
 }
 
 pub struct Tracker {
     open: HashMap<u64, Open>,
     port: u16,
     clock_offset: i64,
+    unfit: u64,
     news: News,
 }
 
@@ -44,11 +54,21 @@ struct Open {
     started_at: Timestamp,
     latest: probe_ebpf::watch::Connection,
     was_reset: bool,
+    local_port: u16,
+    is_hanging: bool,
+    /// Of the connection's stalls, how many have been told as trouble.
+    told_stalls: u64,
 }
 
 impl Tracker {
     pub fn new(port: u16) -> Self {
-        Self { open: HashMap::new(), port, clock_offset: clock::namespace_offset(), news: News::default() }
+        Self {
+            open: HashMap::new(),
+            port,
+            clock_offset: clock::namespace_offset(),
+            unfit: 0,
+            news: News::default(),
+        }
     }
 
     pub fn on_event(&mut self, watched: &WatchEvent) {
@@ -63,8 +83,12 @@ impl Tracker {
             started_at: Timestamp::now() - SignedDuration::from_nanos(clock::now().0 - at.0),
             latest: watched.connection,
             was_reset: false,
+            local_port: 0,
+            is_hanging: false,
+            told_stalls: 0,
         });
         open.latest = watched.connection;
+        open.local_port = open.local_port.max(watched.local_port as u16);
         let connection = &mut open.connection;
         if serial != due {
             connection.on_lost_events(serial.wrapping_sub(due).into());
@@ -120,15 +144,33 @@ impl Tracker {
         for open in self.open.values_mut() {
             open.connection.on_tick(now);
             self.news.findings.extend(open.connection.take_news());
+            let is_hanging = open.connection.is_hanging(now);
+            if !std::mem::replace(&mut open.is_hanging, is_hanging) && is_hanging {
+                self.news.hangs.push(open.line(self.port));
+            }
+            // A pooled connection may stay open for hours after its trouble.
+            if !is_hanging
+                && open.connection.stall_count() > open.told_stalls
+                && open.connection.is_quiet(now)
+            {
+                self.news.troubled.extend(open.untold_trouble(self.port));
+            }
+            self.news.hanging += usize::from(is_hanging);
         }
+        self.news.open = self.open.len();
         std::mem::take(&mut self.news)
+    }
+
+    /// The kernel's count since the start.
+    pub fn set_unfit(&mut self, count: u64) {
+        self.news.unfit += count.saturating_sub(std::mem::replace(&mut self.unfit, count));
     }
 
     /// The newest of the open connections, as they stand.
     pub fn newest(&self, count: usize) -> Vec<Line> {
         let mut open: Vec<&Open> = self.open.values().collect();
         open.sort_by_key(|open| open.started_at);
-        open[open.len().saturating_sub(count)..].iter().map(|open| self.line(open)).collect()
+        open[open.len().saturating_sub(count)..].iter().map(|open| open.line(self.port)).collect()
     }
 
     pub fn open_count(&self) -> usize {
@@ -143,20 +185,36 @@ impl Tracker {
         if let Some(mut open) = self.open.remove(&socket) {
             open.connection.on_end(end);
             self.news.findings.extend(open.connection.take_news());
-            self.news.finished.push(Line { open: false, ..self.line(&open) });
+            self.news
+                .troubled
+                .extend(open.untold_trouble(self.port).map(|line| Line { open: false, ..line }));
+            self.news.finished.push(Line { open: false, ..open.line(self.port) });
         }
     }
+}
 
-    fn line(&self, open: &Open) -> Line {
-        let mut summary = open.connection.summary();
+impl Open {
+    /// With only the stalls that are new.
+    fn untold_trouble(&mut self, port: u16) -> Option<Line> {
+        let mut line = self.line(port);
+        let new =
+            line.summary.stall_count - std::mem::replace(&mut self.told_stalls, line.summary.stall_count);
+        let stalls = &mut line.summary.stalls;
+        stalls.drain(..stalls.len().saturating_sub(new as usize));
+        (new > 0 || line.failure().is_some()).then_some(line)
+    }
+
+    fn line(&self, port: u16) -> Line {
+        let mut summary = self.connection.summary(self.started_at, clock::now());
+        summary.tcp.local_port = Some(self.local_port).filter(|port| *port != 0);
         summary.tcp.peer =
-            Some(SocketAddr::new(Ipv6Addr::from(open.latest.peer).to_canonical(), self.port).to_string());
-        let name = open.latest.process.split(|byte| *byte == 0).next().filter(|name| !name.is_empty());
+            Some(SocketAddr::new(Ipv6Addr::from(self.latest.peer).to_canonical(), port).to_string());
+        let name = self.latest.process.split(|byte| *byte == 0).next().filter(|name| !name.is_empty());
         let process = name.map(|name| printable(&String::from_utf8_lossy(name)));
         Line {
             schema: SCHEMA,
-            started_at: open.started_at,
-            pid: Some(open.latest.pid).filter(|pid| *pid != 0),
+            started_at: self.started_at,
+            pid: Some(self.latest.pid).filter(|pid| *pid != 0),
             process,
             open: true,
             summary,

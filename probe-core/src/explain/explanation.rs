@@ -6,7 +6,7 @@ use super::first_token::first_token_evidence;
 use super::response::KeptResponse;
 use super::stalls::stall_evidence;
 use super::timeline::{Moment, Note, timeline};
-use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, Stall, counted};
+use crate::model::{Connection, Finding, Outcome, Record, STALL_MS, Stall, Traffic, counted};
 use crate::pattern::pattern;
 use crate::response::Evidence;
 use crate::score::{Goals, Sample};
@@ -77,8 +77,10 @@ impl Explanation {
             }
             let finding = record.last.clone();
             let first_token = first_token_evidence(&finding, None, baseline);
-            let (conclusions, caveats) =
-                (conclusions(&finding, first_token, Vec::new(), slow_ms), vec![NO_TRACE]);
+            let (conclusions, caveats) = (
+                conclusions(&finding, first_token, Vec::new(), slow_ms),
+                vec![if record.traffic == Traffic::Watch { WATCHED } else { NO_TRACE }],
+            );
             return Ok(Self {
                 record,
                 attempt,
@@ -167,6 +169,7 @@ fn conclusions(
 }
 
 const NO_TRACE: &str = "Its trace was not kept, so there is only the record. Traces stay for bad probes and a sample of the others.";
+const WATCHED: &str = "A watch sees the sizes and times of segments, and no content. Put the program behind a tap to see its frames, errors and request ids.";
 const MAX_STALLS: usize = 5;
 /// Two frames, each with its segment and record.
 const AROUND: usize = 5;

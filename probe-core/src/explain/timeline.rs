@@ -150,7 +150,10 @@ pub fn timeline(judge: &Judge) -> Vec<Moment> {
         Ending::Idle => (Layer::Agent, "gave up: no output in time"),
         Ending::Deadline => (Layer::Agent, "gave up: the overall deadline"),
         Ending::Failed(_) => (Layer::Agent, "gave up: no connection"),
-        Ending::Garbled(_) | Ending::PastLimit(_) | Ending::Enough => (Layer::Agent, "stopped reading"),
+        Ending::HungUp => (Layer::Agent, "the client hung up"),
+        Ending::Garbled(_) | Ending::PastLimit(_) | Ending::Enough | Ending::Unjudged(_) => {
+            (Layer::Agent, "stopped reading")
+        }
     };
     add(evidence.exchange.end.mark.read, layer, Note::Milestone, ending);
     // The sort is stable, so a segment stays before the record and the frames that it completed.

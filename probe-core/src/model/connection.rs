@@ -46,6 +46,9 @@ pub struct Connection {
     /// The time for which it was left idle on purpose, after its first exchange.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle: Option<Idle>,
+    /// In a tap, the time for which it was idle before the one exchange here. Offsets and kernel events then begin there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_after: Option<Span>,
     /// What other connections showed just after this one had failed.
     #[serde(default)]
     pub checks: Checks,
@@ -170,6 +173,9 @@ impl Path {
 pub struct Host {
     /// The times when the probing thread did not run: it was stopped, starved, or its VM was frozen.
     pub pauses: Vec<Span>,
+    /// Those are instead the times when a tap's client did not read, so that the tap could not either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_client_slow: bool,
     /// When the host was first found with no route to the peer, or with the interface on that route down.
     pub offline_at: Option<Time>,
     /// The resolver also failed on a name that does not depend on the relay.

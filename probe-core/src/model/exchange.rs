@@ -11,6 +11,7 @@ use super::mark::Mark;
 use super::task::{Call, Codes, Count, Role};
 use super::units::Time;
 use crate::pattern::pattern;
+use crate::text::Scrubber;
 
 /// One request and its response, as facts. It holds no secret, so it can be stored and judged again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +97,33 @@ pub struct Head {
 }
 
 impl Head {
+    /// Keeps those of `fields` that are worth it, scrubbed. Their names must be in lower case.
+    pub fn new<'a>(
+        status: u16,
+        version: &str,
+        fields: impl Iterator<Item = (&'a str, &'a [u8])>,
+        mark: Mark,
+        scrubber: &Scrubber,
+    ) -> Self {
+        let mut kept: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (name, value) in
+            fields.filter(|(name, _)| REQUEST_ID_HEADERS.contains(name) || KEPT_HEADERS.contains(name))
+        {
+            kept.entry(name.into()).or_default().push(String::from_utf8_lossy(value));
+        }
+        let headers = kept.into_iter().map(|(name, values)| {
+            let value = values.join(", ");
+            let is_kept_whole = value.len() <= HEADER_CHARS && is_protocol_value(&value);
+            (name, if is_kept_whole { value } else { scrubber.clean(&value, HEADER_CHARS) })
+        });
+        Self { status, version: version.into(), headers: headers.collect(), mark }
+    }
+
+    /// Those of [`REQUEST_ID_HEADERS`] that came.
+    pub fn request_ids(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.headers.iter().filter(|(name, _)| REQUEST_ID_HEADERS.contains(&name.as_str()))
+    }
+
     /// `name` must be in lower case. The values of a repeated header come joined by commas.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
@@ -125,6 +153,7 @@ impl Head {
     }
 }
 
+const HEADER_CHARS: usize = 200;
 /// A day.
 const LONGEST_CLAIM_MS: f64 = 86_400_000.0;
 
@@ -149,7 +178,7 @@ pub const KEPT_HEADERS: &[&str] = &[
 
 /// Whether a header's value is only HTTP's own words. Those are kept as they are, since the agent acts on them, even if the
 /// user's request happened to hold the same.
-pub fn is_protocol_value(value: &str) -> bool {
+fn is_protocol_value(value: &str) -> bool {
     pattern!(concat!(
         r"(?i-u)^(true|false|[0-9.]{1,6}|((x-gzip|gzip|deflate|br|zstd|identity)(, ?|$))+",
         r"|(text/(event-stream|html|plain)|application/json)(; ?charset=utf-8)?)$"
@@ -187,6 +216,10 @@ pub enum Ending {
     Idle,
     /// The time for the whole probe, retries included, ran out.
     Deadline,
+    /// The client of a tap closed its connection.
+    HungUp,
+    /// A tap passed it on and could not follow it, for the reason in this clause.
+    Unjudged(String),
 }
 
 /// How a connection or an HTTP/2 stream ended before the response did.

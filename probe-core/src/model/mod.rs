@@ -24,7 +24,7 @@ pub use self::body::{Body, Recording};
 pub use self::connection::{Checks, Close, Connection, Flight, Handshake, Host, Idle, Outage, Path};
 pub use self::exchange::{
     BeforeHead, Cut, End, Ending, Exchange, Failure, FailureKind, Head, KEPT_HEADERS, REQUEST_ID_HEADERS,
-    Request, is_protocol_value,
+    Request,
 };
 pub use self::mark::{COALESCING, Mark, Span};
 pub use self::names::{
@@ -37,8 +37,8 @@ pub use self::reading::{
     Document, Finish, FinishKind, Frame, Grade, HelperFault, Oddity, Place, Reading, RelayError, Usage,
 };
 pub use self::record::{
-    Answer, Attempt, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Record, Reuse, SCHEMA, STALL_MS,
-    Stall, Tcp, Timing, Tls, Tokens, ToolCall,
+    Answer, Attempt, Caller, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Record, Reuse, SCHEMA,
+    STALL_MS, Stall, Tcp, Timing, Tls, Tokens, ToolCall,
 };
 pub use self::task::{Call, CallFault, Codes, Count, Role};
 pub use self::tcp_event::{IpTag, KernelEvent, KernelLog, Segment, TcpEvent};

@@ -48,6 +48,10 @@ names!(
         SilentDrop,
         /// The overall deadline came before any other timeout.
         TimedOut,
+        /// The client of a tap hung up on a stream that was not in trouble.
+        Cancelled,
+        /// It passed through a tap or a watch, and how it ended could not be read.
+        Unjudged,
     }
 );
 
@@ -55,6 +59,11 @@ impl Outcome {
     /// Whether a stream began: the denominator of the interruption rate.
     pub fn began_stream(self, status: Option<u16>) -> bool {
         status.is_some_and(|status| (200..300).contains(&status)) && self != Self::NotAStream
+    }
+
+    /// Whether it is neither a success nor a failure.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Unjudged)
     }
 
     /// Counts toward the interruption rate.
@@ -145,6 +154,10 @@ names!(
         /// From `check`, one at a time.
         #[default]
         Manual,
+        /// An app's own request, through `tap`.
+        Tap,
+        /// A troubled connection of another program's, which `run` watched.
+        Watch,
     }
 );
 

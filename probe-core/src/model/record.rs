@@ -61,6 +61,9 @@ pub struct Record {
     /// A scheduled audit of its target that ended since the probe before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<Audit>,
+    /// The app's side of a tapped request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
     /// From the start of the first attempt to the end of the last.
     pub elapsed_ms: Option<f64>,
     /// The last attempt.
@@ -71,7 +74,48 @@ pub struct Record {
     pub attempts: Vec<Attempt>,
 }
 
+/// What finds a tapped request in the app's own logs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caller {
+    /// Of the app's connection.
+    pub port: u16,
+    /// Its `x-client-request-id` or `x-request-id`.
+    pub request_id: Option<String>,
+    /// From its `traceparent`, in hex.
+    pub trace_id: Option<String>,
+    /// Likewise.
+    pub span_id: Option<String>,
+}
+
 impl Record {
+    /// With nothing that only some records have.
+    pub fn new(id: String, target: &str, started_at: Timestamp, traffic: Traffic, last: Finding) -> Self {
+        Self {
+            schema: SCHEMA,
+            id,
+            target: target.into(),
+            region: None,
+            started_at,
+            model: None,
+            api: None,
+            workload: None,
+            relay: None,
+            traffic,
+            slot: None,
+            baseline: None,
+            price: None,
+            prompt_bytes: None,
+            first_token_target_ms: None,
+            silenced_probes: None,
+            audit: None,
+            caller: None,
+            elapsed_ms: None,
+            last,
+            attempts: Vec::new(),
+        }
+    }
+
     /// Whether the last try did. Success is stricter: it goes by [`Self::first_try`].
     pub fn completed(&self) -> bool {
         self.last.outcome == Outcome::Completed
@@ -155,6 +199,12 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// With nothing known but the outcome.
+    pub fn of(outcome: Outcome) -> Self {
+        serde_json::from_value(serde_json::json!({"outcome": outcome}))
+            .expect("every other field has a default")
+    }
+
     /// The first token that is scored: in a probe of two turns, that of the slower.
     pub fn slowest_first_token(&self) -> (Timing, FirstTokenSplit, Option<FirstTokenSource>) {
         match &self.tool_call {
@@ -218,6 +268,20 @@ pub struct Attempt {
     pub retryable: Option<bool>,
     /// Since the probe's start.
     pub start_ms: Option<f64>,
+}
+
+impl Attempt {
+    /// The brief of a finding.
+    pub fn of(finding: &Finding, retryable: bool, start_ms: f64) -> Self {
+        Self {
+            outcome: finding.outcome,
+            blame: finding.blame,
+            explanation: finding.explanation.clone(),
+            http: finding.http.clone(),
+            retryable: Some(retryable),
+            start_ms: Some(start_ms),
+        }
+    }
 }
 
 /// What a record keeps of a response's head.
@@ -393,6 +457,9 @@ impl Stall {
 pub struct Tcp {
     /// The address and port that answered, or the last that did not. `None` if none was tried.
     pub peer: Option<String>,
+    /// This host's end. Only a watch gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_port: Option<u16>,
     /// The connection, and so all kernel timing, ends at a proxy.
     pub via_proxy: bool,
     /// It ends on this very host, as at a sidecar. The network beyond that is out of view.

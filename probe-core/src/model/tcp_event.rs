@@ -14,6 +14,9 @@ pub struct KernelLog {
     /// The sequence number of our first byte, from which the peer's ACKs count. `None` if the log has no ACK numbers.
     #[serde(default)]
     pub own_first_seq: Option<Seq>,
+    /// The sequence number of the peer's byte at offset 0, in a log that begins after the handshake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_seq: Option<Seq>,
 }
 
 /// Something that befell a socket, timed in the kernel.

@@ -9,6 +9,7 @@ use super::incident::Incident;
 use super::series::{Samples, Series};
 use super::settings::Settings;
 use super::standing::{Standing, standing};
+use super::tapped::Tapped;
 use super::window::Window;
 use super::{honesty, incident, ranking, series, window};
 use crate::model::Workload;
@@ -50,6 +51,8 @@ pub struct Report {
     pub targets: Vec<Standing>,
     /// The earliest first.
     pub incidents: Vec<Incident>,
+    /// Production traffic, by tap and model.
+    pub tapped: Vec<Tapped>,
 }
 
 impl Report {
@@ -67,6 +70,14 @@ impl Report {
             all.map(|series| standing(series, &samples, settings, span.unwrap_or_default())).collect();
         let warnings = warnings(&samples, &targets);
         ranking::rank(&mut targets);
+        let tapped_series = samples.tapped.iter().flat_map(|tapped| &tapped.series);
+        let mut tapped: Vec<Tapped> = tapped_series.clone().map(Tapped::of).collect();
+        tapped.sort_by(|a, b| (&a.target, b.requests).cmp(&(&b.target, a.requests)));
+        let times = tapped_series
+            .flat_map(|series| &series.rows)
+            .map(|row| row.at_ms)
+            .chain(span.into_iter().flat_map(<[i64; 2]>::from));
+        let span = times.clone().min().zip(times.max());
         Self {
             from: span.map(|(from, _)| series::timestamp(from)),
             to: span.map(|(_, to)| series::timestamp(to)),
@@ -76,6 +87,7 @@ impl Report {
             warnings,
             targets,
             incidents,
+            tapped,
         }
     }
 

@@ -10,6 +10,7 @@ mod series;
 mod settings;
 mod slowdown;
 mod standing;
+mod tapped;
 #[cfg(test)]
 mod tests;
 mod trend;
@@ -24,6 +25,7 @@ pub use self::series::Samples;
 pub use self::settings::Settings;
 pub use self::slowdown::Slowdown;
 pub use self::standing::{Named, Overhead, Standing, WindowStanding};
+pub use self::tapped::Tapped;
 pub use self::trend::{Cell, Point};
 pub use self::window::Window;
 pub use self::workloads::SideBySide;

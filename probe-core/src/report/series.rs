@@ -13,6 +13,8 @@ use crate::score::{Facts, Sample, count_false_refusals};
 pub struct Samples {
     pub(super) series: Vec<Series>,
     pub(super) regions: Vec<String>,
+    /// Production traffic, which is no part of any score.
+    pub(super) tapped: Option<Box<Samples>>,
     /// The series of each target's name: one for each model and workload that it has had.
     by_target: HashMap<String, Vec<usize>>,
 }
@@ -56,6 +58,15 @@ impl Deref for Row {
 impl Samples {
     /// Records can come in any order.
     pub fn add(&mut self, facts: &Facts) {
+        match facts.traffic {
+            Traffic::Tap => self.tapped.get_or_insert_default().add_row(facts),
+            // Only the troubled ones are stored, so they give no rate.
+            Traffic::Watch => {}
+            Traffic::Scheduled | Traffic::Burst | Traffic::Manual => self.add_row(facts),
+        }
+    }
+
+    fn add_row(&mut self, facts: &Facts) {
         let region = self.region(facts.region.as_deref().unwrap_or(""));
         let series = self.series(&facts.target, facts.model.as_deref(), facts.workload.unwrap_or_default());
         let id_start = series.ids.len() as u32;

@@ -65,6 +65,10 @@ impl Calls {
         self.bytes += delta.arguments.len() + delta.input.len();
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.by_index.values().flat_map(|call| [&call.arguments[..], &call.input])
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_index.is_empty()
     }

@@ -35,6 +35,10 @@ impl<'a> Content<'a> {
         matches!(self, Self::Stream(reader) if reader.is_settled())
     }
 
+    pub fn answer(&self) -> String {
+        if let Self::Stream(reader) = self { reader.answer() } else { String::new() }
+    }
+
     pub fn finish(self, expectation: &Expectation) -> Reading {
         match self {
             Self::Stream(reader) => reader.finish(expectation),

@@ -110,6 +110,11 @@ impl<'a> Decoder<'a> {
         self.with_plain(|plain| plain.content.is_settled())
     }
 
+    /// The text and tool arguments so far, raw. They are for scrubbing an error that quotes them.
+    pub fn answer(&self) -> String {
+        self.with_plain(|plain| plain.content.answer())
+    }
+
     /// What the body held, with its answer graded against `expectation`.
     pub fn finish(self, expectation: &Expectation) -> (Reading, Option<Recorder>) {
         // A decompressor may write once more as it is dropped.

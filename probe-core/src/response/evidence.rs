@@ -26,7 +26,13 @@ impl<'a> Evidence<'a> {
             Body::Whole(recording) => Cow::Owned(replay(recording, exchange)),
             Body::Read { reading, .. } => Cow::Borrowed(&**reading),
         };
-        Self { connection, exchange, reading, is_reused: index > 0, index }
+        Self {
+            connection,
+            exchange,
+            reading,
+            is_reused: index > 0 || connection.reused_after.is_some(),
+            index,
+        }
     }
 
     /// Of the last exchange, which is the one that a probe's record tells of.
@@ -42,10 +48,14 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The time for which the connection was left idle on purpose just before this request.
+    /// The time for which the connection was left idle just before this request, on purpose or in a tapped client's pool.
     pub fn idle_before(&self) -> Option<Span> {
         let follows_warm_up = self.index == 1 && self.connection.exchanges[0].request.role == Role::WarmUp;
-        self.connection.idle.filter(|_| follows_warm_up).map(|idle| idle.span)
+        self.connection
+            .idle
+            .filter(|_| follows_warm_up)
+            .map(|idle| idle.span)
+            .or(self.connection.reused_after)
     }
 
     /// What ends a stream in this API, such as `[DONE]`, if anything does.

@@ -58,6 +58,11 @@ impl<'a> Reader<'a> {
         self.state.output.ended || self.state.output.error.is_some()
     }
 
+    pub fn answer(&self) -> String {
+        let output = &self.state.output;
+        output.calls.texts().chain([&output.text.all[..]]).collect()
+    }
+
     pub fn finish(self, expectation: &Expectation) -> Reading {
         let mut state = self.state;
         if let Some(limit) =

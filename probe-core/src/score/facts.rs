@@ -243,7 +243,7 @@ impl<'a> Facts<'a> {
     fn trouble(&self) -> Option<Trouble> {
         use Outcome::*;
         Some(match (self.first_outcome, self.first_status) {
-            (Completed, _) => return (self.stalls > 0).then_some(Trouble::Slow),
+            (Completed | Cancelled | Unjudged, _) => return (self.stalls > 0).then_some(Trouble::Slow),
             (Stalled | TimedOut, _) | (HttpError, Some(408 | 504 | 524)) => Trouble::Slow,
             (Truncated | WrongAnswer | Malformed, _) | (Interrupted | SilentDrop, Some(200..300)) => {
                 Trouble::Broken

@@ -37,7 +37,7 @@ impl KernelView {
             TcpEvent::SynAck(Seq(initial)) => Some(Seq(initial.wrapping_add(1))),
             _ => None,
         });
-        if let Some(first_seq) = first_seq {
+        if let Some(first_seq) = log.first_seq.or(first_seq) {
             let segments = view.events.iter().filter_map(|event| match event.what {
                 TcpEvent::Segment(segment) => Some((event.at, segment)),
                 _ => None,

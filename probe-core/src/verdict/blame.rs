@@ -10,7 +10,7 @@ impl Verdict<'_> {
     /// `None` if it completed. Trouble on our own host that accounts for a failure overrides the usual blame.
     pub fn blame(&self, evidence: &Evidence) -> Option<Blame> {
         Some(match self {
-            Self::Completed { .. } => return None,
+            Self::Completed { .. } | Self::Cancelled | Self::Unjudged(_) => return None,
             _ if self.own_trouble(evidence).is_some() => Blame::ProbeHost,
             _ if let Some(circumstance) = Circumstance::of(self, evidence) => circumstance.blame(self),
             Self::WrongAnswer if shrunken_prompt(evidence).is_some() => Blame::Middleware,

@@ -3,7 +3,7 @@
 use super::ending::Verdict;
 use crate::model::{
     Api, Blame, CallFault, Clock, Count, Cut, Ending, Finding, FirstTokenSource, Grade, IdleClose, Outcome,
-    Reuse, Role, STALL_MS, Stall, human_bytes, human_ms, round_ms,
+    Reuse, Role, STALL_MS, Span, Stall, human_bytes, human_ms, round_ms,
 };
 use crate::response::{Evidence, TOOL_NAME};
 
@@ -25,7 +25,7 @@ impl<'a> Circumstance<'a> {
         let (checks, exchange) = (evidence.connection.checks, evidence.exchange);
         let idle_ms = evidence.idle_before().filter(|_| exchange.head.is_none()).map(|idle| idle.ms());
         match (verdict, idle_ms) {
-            (Verdict::Completed { .. }, _) => None,
+            (Verdict::Completed { .. } | Verdict::Cancelled | Verdict::Unjudged(_), _) => None,
             _ if checks.working_mss.is_some() => checks.working_mss.map(Self::MtuBlackHole),
             // If no new connection comes up either, the whole path is dead.
             (Verdict::SilentDrop(_), Some(ms)) if checks.reconnects != Some(false) => {
@@ -90,9 +90,15 @@ pub(super) fn reuse(evidence: &Evidence) -> Reuse {
     let closed = idle.filter(|idle| idle.closed.is_some());
     Reuse {
         reused: evidence.is_reused,
-        idle_ms: (evidence.connection.idle.map(|idle| idle.span.ms()).or_else(since_last))
-            .filter(|_| evidence.is_reused)
-            .map(round_ms),
+        idle_ms: (evidence
+            .connection
+            .idle
+            .map(|idle| idle.span)
+            .or(evidence.connection.reused_after)
+            .map(Span::ms)
+            .or_else(since_last))
+        .filter(|_| evidence.is_reused)
+        .map(round_ms),
         closed_idle_after_ms: closed.map(|idle| round_ms(idle.span.ms())),
         closed_idle_by: closed.and_then(|idle| idle.closed),
     }

@@ -1,7 +1,7 @@
 //! How an exchange ended.
 
-use super::cap;
 use super::cap::Shortfall;
+use super::{cap, hang_up};
 use crate::model::{
     BeforeHead, Cut, Document, Ending, Failure, FailureKind, FinishKind, FrameKind, Grade, Head, Outage,
     Outcome, RelayError,
@@ -43,6 +43,10 @@ pub enum Verdict<'a> {
     SilentDrop(Outage),
     /// The overall deadline came first, and the path was not flagged dead.
     TimedOut,
+    /// A tap's client hung up while all was well.
+    Cancelled,
+    /// With a clause that says why.
+    Unjudged(&'a str),
 }
 
 /// What was heard while no output came.
@@ -81,6 +85,7 @@ impl<'a> Verdict<'a> {
         let reading = &evidence.reading;
         match (&evidence.exchange.end.how, &evidence.exchange.head) {
             (Ending::Failed(failure), _) => return Self::NoConnection(failure),
+            (Ending::Unjudged(why), _) => return Self::Unjudged(why),
             (_, Some(head)) if !head.is_success() => return Self::HttpError(head),
             _ => {}
         }
@@ -94,7 +99,11 @@ impl<'a> Verdict<'a> {
             (Ending::Garbled(what), ..) if !ended => Self::Malformed(what.clone()),
             (.., Some(document)) => Self::NotAStream(document),
             _ if ended => Self::of_answer(evidence),
-            (Ending::BodyEnd, ..) if reading.finish.is_some() => Self::of_answer(evidence),
+            (Ending::HungUp, ..) if hang_up::was_in_trouble(evidence) => {
+                Self::of_silence(evidence, undelivered)
+            }
+            (Ending::HungUp, ..) if reading.finish.is_none() => Self::Cancelled,
+            (Ending::BodyEnd | Ending::HungUp, ..) if reading.finish.is_some() => Self::of_answer(evidence),
             (Ending::Cut(cut), ..) if may_be_forged(cut) => Self::Severed(cut),
             (Ending::Cut(cut), ..) => Self::Interrupted(Some(cut)),
             (Ending::Idle | Ending::Deadline, ..) => Self::of_silence(evidence, undelivered),
@@ -126,6 +135,8 @@ impl<'a> Verdict<'a> {
             Self::Stalled(_) => Outcome::Stalled,
             Self::SilentDrop(_) => Outcome::SilentDrop,
             Self::TimedOut => Outcome::TimedOut,
+            Self::Cancelled => Outcome::Cancelled,
+            Self::Unjudged(_) => Outcome::Unjudged,
         }
     }
 
@@ -137,7 +148,10 @@ impl<'a> Verdict<'a> {
             quirks.push("the first address did not answer in time, so another was used".into());
         }
         let &Self::Completed { by_our_cap } = self else { return quirks };
-        if let Some(marker) = evidence.own_end_marker().filter(|_| reading.end_marker.is_none()) {
+        if let Some(marker) = evidence
+            .own_end_marker()
+            .filter(|_| reading.end_marker.is_none() && evidence.exchange.end.how != Ending::HungUp)
+        {
             quirks.push(format!("no {marker} after the answer"));
         }
         let content_type =

@@ -147,12 +147,12 @@ impl<'a> Judge<'a> {
         }
         if self.is_disturbed {
             let paused = evidence.connection.host.paused_ms(evidence.span());
-            let what = if paused > 0.0 {
-                format!("did not run for {}", human_ms(paused))
-            } else {
-                "was offline".into()
+            let what = match (paused > 0.0, evidence.connection.host.is_client_slow) {
+                (true, true) => format!("the client did not read for {}", human_ms(paused)),
+                (true, false) => format!("the agent did not run for {}", human_ms(paused)),
+                (false, _) => "the agent was offline".into(),
             };
-            finding.quirks.push(format!("the agent {what}, so the stream's pace is not judged"));
+            finding.quirks.push(format!("{what}, so the stream's pace is not judged"));
         }
         finding
     }
@@ -179,9 +179,15 @@ impl<'a> Judge<'a> {
         let error = evidence.reading.frames.iter().find(|frame| frame.kind == FrameKind::Error);
         match (evidence.reading.end_marker.or(error.map(|frame| frame.mark)), &evidence.exchange.end.how) {
             (Some(mark), _) => self.at(mark),
-            (None, Ending::Idle | Ending::Deadline | Ending::Failed(_) | Ending::Enough) => {
-                evidence.exchange.end.mark.read
-            }
+            (
+                None,
+                Ending::Idle
+                | Ending::Deadline
+                | Ending::Failed(_)
+                | Ending::Enough
+                | Ending::HungUp
+                | Ending::Unjudged(_),
+            ) => evidence.exchange.end.mark.read,
             (None, Ending::Cut(Cut::Closed | Cut::ClosedAbruptly | Cut::Reset)) => self
                 .peer_close()
                 .map_or(evidence.exchange.end.mark.read, |(at, _)| at.min(evidence.exchange.end.mark.read)),
@@ -350,6 +356,7 @@ impl<'a> Judge<'a> {
         };
         Tcp {
             peer: evidence.connection.peer.clone(),
+            local_port: None,
             via_proxy: evidence.connection.proxied,
             local_peer: evidence.connection.has_local_peer(),
             rtt_ms: self.flow().and(evidence.connection.path.min_rtt_ms).map(round_ms),
@@ -395,7 +402,12 @@ impl<'a> Judge<'a> {
             _ if evidence.reading.sdk_raises.is_some() => evidence.reading.sdk_raises,
             Ending::Failed(_) | Ending::Cut(_) | Ending::Garbled(_) => Some(true),
             Ending::BodyEnd => Some(false),
-            Ending::Idle | Ending::Deadline | Ending::Enough | Ending::PastLimit(_) => None,
+            Ending::Idle
+            | Ending::Deadline
+            | Ending::Enough
+            | Ending::PastLimit(_)
+            | Ending::HungUp
+            | Ending::Unjudged(_) => None,
         }
     }
 

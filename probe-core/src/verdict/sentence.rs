@@ -5,8 +5,8 @@ use super::cap::Shortfall;
 use super::circumstances::{self, Circumstance};
 use super::ending::{Silence, Verdict};
 use crate::model::{
-    Cause, Cut, Document, Failure, FailureKind, Finding, FirstTokenSource, FrameKind, Grade, Head, Oddity,
-    Role, STALL_MS, Stall, counted, human_bytes, human_ms,
+    Cause, Cut, Document, Ending, Failure, FailureKind, Finding, FirstTokenSource, FrameKind, Grade, Head,
+    Oddity, Role, STALL_MS, Stall, counted, human_bytes, human_ms,
 };
 use crate::response::Evidence;
 
@@ -27,12 +27,23 @@ impl Verdict<'_> {
                     .into()
             }
             Some(OwnTrouble::Paused(ms)) => {
-                format!(" The agent itself did not run for {} of that.", human_ms(ms))
+                format!(
+                    " {} for {} of that.",
+                    if evidence.connection.host.is_client_slow {
+                        "The client did not read"
+                    } else {
+                        "The agent itself did not run"
+                    },
+                    human_ms(ms)
+                )
             }
         };
         let circumstance = Circumstance::of(self, evidence).filter(|_| ours.is_empty());
         let what = circumstance.map(|circumstance| circumstance.sentence(evidence));
         let what = what.unwrap_or_else(|| self.what_happened(evidence, finding));
+        let gave_up = evidence.exchange.end.how == Ending::HungUp
+            && matches!(self, Self::Stalled(_) | Self::SilentDrop(_));
+        let ours = if gave_up { ours + " Then the client hung up." } else { ours };
         [circumstances::lead_in(evidence, finding), what, ours, circumstances::remarks(evidence, finding)]
             .concat()
     }
@@ -101,6 +112,8 @@ impl Verdict<'_> {
                 human_ms(outage.flagged.ms_since(outage.last_packet)),
                 human_ms(evidence.exchange.end.mark.read.ms_since(outage.last_packet)),
             ),
+            Self::Cancelled => format!("The client hung up {so_far}, with the stream in no trouble: it had waited {silence}."),
+            Self::Unjudged(why) => format!("The request was passed on and not judged, because {why}."),
             Self::TimedOut => {
                 format!("The overall deadline passed {so_far}, at the end of {silence} without output.")
             }

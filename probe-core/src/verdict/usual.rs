@@ -15,6 +15,8 @@ pub fn usual_blames(outcome: Outcome) -> &'static [Option<Blame>] {
         Outcome::NotAStream | Outcome::Malformed | Outcome::Empty => &[Some(Middleware)],
         Outcome::Truncated | Outcome::Interrupted => &[Some(Middleware), Some(Unknown)],
         Outcome::Stalled => &[Some(Upstream), Some(Unknown)],
+        // No probe ends so.
+        Outcome::Cancelled | Outcome::Unjudged => &[],
         Outcome::SilentDrop => &[Some(Network)],
         Outcome::WrongAnswer | Outcome::TimedOut => &[Some(Unknown)],
     }

@@ -1,29 +1,45 @@
 //! One watched connection, from its first event to its last.
 
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::arrival::Arrival;
 use super::findings::Findings;
+use super::requests::{RequestState, Requests, WatchedRequest};
 use super::segment_window::SegmentWindow;
 use crate::model::{Cause, Jitter, Stall, Tcp, TcpEnd, Time, round_ms};
 
 /// What `watch` prints of one connection. Fields that a probe's record also has keep their names.
 #[derive(Debug, Serialize)]
 pub struct Summary {
-    /// There is no first token, since requests cannot be seen.
+    /// Of the whole connection.
     pub timing_ms: WatchTiming,
     /// Pooled over its responses, with frames guessed from segment sizes. `local` is never known.
     pub jitter_ms: Jitter,
     /// `None` until a response has had enough segments to measure.
     pub jitter_source: Option<Cause>,
-    /// The longest, in their order. `after_frame` counts segments, less those as small as a ping.
-    pub stalls: Vec<Stall>,
+    /// The longest, in their order. `after_frame` counts segments, less pings.
+    pub stalls: Vec<TimedStall>,
     /// All of them, while `stalls` keeps at most 100.
     pub stall_count: u64,
+    /// The latest 100.
+    pub requests: Vec<WatchedRequest>,
+    /// All of them.
+    pub request_count: u64,
     /// TCP payload from the peer, with TLS framing and any duplicates.
     pub bytes: u64,
     /// Without `peer`, which only the caller knows.
     pub tcp: Tcp,
+}
+
+/// A stall, and when it began.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct TimedStall {
+    /// By the wall clock.
+    pub at: Timestamp,
+    /// As in a record.
+    #[serde(flatten)]
+    pub stall: Stall,
 }
 
 /// The two times that a watched connection shows, in milliseconds.
@@ -50,7 +66,7 @@ pub struct WatchTiming {
 ///     connection.on_event(at, Some(20.0));
 ///     connection.on_segment(Arrival { at, segment, expected: seq, window_end: Seq(65_535) });
 /// }
-/// let stall = connection.summary().stalls[0];
+/// let stall = connection.summary(jiff::Timestamp::UNIX_EPOCH, Time(0)).stalls[0].stall;
 /// assert_eq!((stall.duration_ms, stall.cause), (2040.0, Cause::Generation));
 /// ```
 #[derive(Clone)]
@@ -61,6 +77,8 @@ pub struct WatchedConnection {
     is_established: bool,
     bytes: u64,
     pub(super) window: SegmentWindow,
+    requests: Requests,
+    has_ended: bool,
     /// Not yet handed out by [`Self::take_news`].
     news: Vec<Findings>,
     /// Counts that have not yet gone into any findings.
@@ -79,6 +97,7 @@ impl WatchedConnection {
             ..Tcp::default()
         };
         let (pending, total) = (Findings { tcp, ..Findings::default() }, Findings::default());
+        let requests = Requests::new(syn);
         let (syn, is_established, window) = (syn.then_some(at), !syn, SegmentWindow::default());
         Self {
             started: at,
@@ -87,6 +106,8 @@ impl WatchedConnection {
             is_established,
             bytes: 0,
             window,
+            requests,
+            has_ended: false,
             news: Vec::new(),
             pending,
             total,
@@ -102,6 +123,9 @@ impl WatchedConnection {
 
     /// The client sent a segment again.
     pub fn on_retransmit(&mut self) {
+        if self.is_established {
+            self.requests.on_retransmit(self.latest, self.rtt_ms());
+        }
         let tcp = &mut self.pending.tcp;
         *if self.is_established { &mut tcp.retransmits } else { &mut tcp.syn_retransmits }
             .get_or_insert(0) += 1;
@@ -129,19 +153,41 @@ impl WatchedConnection {
         } else if self.window.is_full() {
             self.settle();
         }
-        self.window.push(arrival);
+        let (acked, new_bytes) = self.window.push(arrival);
+        if acked > 0 {
+            self.requests.on_ack(arrival.at, acked, self.rtt_ms());
+        }
+        if new_bytes > 0 {
+            self.requests.on_data(arrival.at, new_bytes, self.rtt_ms());
+        }
     }
 
     /// Call this now and then, so that a quiet connection holds no segments and its news is not late.
     pub fn on_tick(&mut self, now: Time) {
-        if now.ms_since(self.latest) > QUIET_MS && self.window.has_news() {
+        if self.is_quiet(now) && self.window.has_news() {
             self.settle();
         }
+    }
+
+    /// Whether nothing has happened for a while.
+    pub fn is_quiet(&self, now: Time) -> bool {
+        now.ms_since(self.latest) > QUIET_MS
+    }
+
+    /// Whether its latest request seems to hang.
+    pub fn is_hanging(&self, now: Time) -> bool {
+        self.requests.state(now) == RequestState::Hanging
+    }
+
+    /// Of what has been judged so far.
+    pub fn stall_count(&self) -> u64 {
+        self.stall_count
     }
 
     /// Judges what it still holds. `end` is `None` if how the connection ended is not known.
     pub fn on_end(&mut self, end: Option<TcpEnd>) {
         (self.pending.tcp.end, self.pending.tcp.rtt_ms) = (end, self.total.tcp.rtt_ms);
+        self.has_ended = true;
         self.settle();
     }
 
@@ -150,8 +196,11 @@ impl WatchedConnection {
         std::mem::take(&mut self.news)
     }
 
-    /// All that it has shown so far.
-    pub fn summary(&self) -> Summary {
+    /// All that it has shown so far. `started_at` is when it was first seen, by the wall clock.
+    pub fn summary(&self, started_at: Timestamp, now: Time) -> Summary {
+        let wall = |at: Time| {
+            started_at.saturating_add(SignedDuration::from_nanos(at.0 - self.started.0)).unwrap_or(started_at)
+        };
         let mut this = self.clone();
         this.settle();
         let (jitter_ms, jitter_source) = this.total.jitter();
@@ -163,15 +212,25 @@ impl WatchedConnection {
             timing_ms,
             jitter_ms,
             jitter_source,
-            stalls,
+            stalls: stalls.into_iter().map(|(at, stall)| TimedStall { at: wall(at), stall }).collect(),
+            requests: self.requests.rows(if self.has_ended { self.latest } else { now }, wall),
+            request_count: self.requests.count,
             stall_count: this.stall_count,
             bytes: self.bytes,
             tcp,
         }
     }
 
+    fn rtt_ms(&self) -> f64 {
+        self.total.tcp.rtt_ms.unwrap_or(0.0)
+    }
+
     fn settle(&mut self) {
-        let mut findings = self.window.judge(self.total.tcp.rtt_ms.unwrap_or(0.0));
+        let mut findings = self.window.judge(self.rtt_ms());
+        // One response's wait for its first token looks just like a stall of the other.
+        if self.requests.overlap() {
+            (findings.stalls, findings.guesses) = Default::default();
+        }
         findings.add(&std::mem::take(&mut self.pending));
         self.stall_count += findings.stalls.len() as u64;
         self.total.add(&findings);
@@ -179,7 +238,7 @@ impl WatchedConnection {
             let stalls = &mut self.total.stalls;
             stalls.remove(
                 (0..stalls.len())
-                    .min_by(|&a, &b| stalls[a].duration_ms.total_cmp(&stalls[b].duration_ms))
+                    .min_by(|&a, &b| stalls[a].1.duration_ms.total_cmp(&stalls[b].1.duration_ms))
                     .unwrap_or(0),
             );
         }

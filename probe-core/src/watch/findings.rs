@@ -1,7 +1,7 @@
 //! What a watched connection has shown.
 
 use super::pooled_jitter::PooledJitter;
-use crate::model::{Cause, Jitter, Stall, Tcp};
+use crate::model::{Cause, Jitter, Stall, Tcp, Time};
 
 /// What a part of a connection's life showed. Parts add up.
 #[derive(Clone, Debug, Default)]
@@ -10,8 +10,8 @@ pub struct Findings {
     pub connect_ms: Option<f64>,
     /// The counts are of this part alone. `end` and `rtt_ms` come with the last.
     pub tcp: Tcp,
-    /// `after_frame` counts segments since the watch began, less those as small as a ping.
-    pub stalls: Vec<Stall>,
+    /// Each with when it began. `after_frame` counts segments since the watch began, less pings.
+    pub stalls: Vec<(Time, Stall)>,
     /// The jitter if frames are as large as they seem, and if they are as small as they may be.
     pub(super) guesses: [PooledJitter; 2],
 }

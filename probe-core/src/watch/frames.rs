@@ -2,16 +2,16 @@
 
 use super::findings::Findings;
 use super::pooled_jitter::PooledJitter;
-use crate::model::{Cause, Offset, STALL_MS, Stall};
+use crate::model::{Cause, Offset, STALL_MS, Stall, Time};
 use crate::stats::{median, percentile};
 use crate::tcp::Flow;
 use crate::timing::{Piece, attribute};
 
-/// New bytes that came in one segment, more than a ping's.
+/// New bytes that came in one segment.
 pub struct Run {
     end: Offset,
-    len: i64,
-    ready: f64,
+    pub len: i64,
+    pub ready: f64,
 }
 
 pub fn runs(flow: &Flow) -> Vec<Run> {
@@ -21,9 +21,21 @@ pub fn runs(flow: &Flow) -> Vec<Run> {
     let runs = packets.iter().filter_map(|packet| {
         let len = packet.end - std::mem::replace(&mut reached, packet.end.max(0));
         let end = Offset(u64::try_from(packet.end).ok()?);
-        Some(Run { end, len, ready: flow.ready(end).filter(|_| len > CONTROL_BYTES)? })
+        Some(Run { end, len, ready: flow.ready(end).filter(|_| len > 0)? })
     });
     runs.collect()
+}
+
+/// The median of a response's first segments.
+pub fn usual_bytes(runs: &[Run]) -> i64 {
+    let mut sizes: Vec<i64> = runs.iter().take(FIRST_SEGMENTS).map(|run| run.len).collect();
+    sizes.sort_unstable();
+    percentile(&sizes, 50).unwrap_or(0)
+}
+
+/// A compressed frame is as small as a ping, so a small segment is a ping only among frames of over twice its size.
+pub fn is_keepalive(bytes: i64, frame_bytes: i64) -> bool {
+    bytes <= CONTROL_BYTES && 2 * bytes < frame_bytes
 }
 
 /// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
@@ -43,8 +55,8 @@ pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
     })
 }
 
-/// `runs` follow the opening, and `counted` came before them.
-pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
+/// `runs` follow the opening, and `counted` came before them. `origin` is the flow's.
+pub fn measure(runs: &[Run], counted: usize, flow: &Flow, origin: Time) -> Findings {
     let runs = without_idle_notice(runs);
     let content = without_closing(runs);
     let mut lengths: Vec<i64> = content.iter().map(|run| run.len).collect();
@@ -73,7 +85,11 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
         cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
         ..stall
     };
-    let stalls = attribute(&pieces(runs, frame), Some(flow)).stalls.into_iter().map(doubt).collect();
+    let stalls = attribute(&pieces(runs, frame), Some(flow))
+        .stalls
+        .into_iter()
+        .map(|stall| (origin.plus_ms(runs[stall.after_frame - counted].ready), doubt(stall)))
+        .collect();
     let likely = jitter(frame);
     let other = if may_be_batches { jitter(frame.min(SMALL_FRAME_BYTES)) } else { likely };
     Findings { stalls, guesses: [likely, other], ..Findings::default() }
@@ -82,8 +98,12 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow) -> Findings {
 /// A server that ends an idle connection can say why first. A stream that flows on has more to say.
 fn without_idle_notice(runs: &[Run]) -> &[Run] {
     let last_wait = (1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
-    let is_short = |from: &usize| runs[*from..].iter().map(|run| run.len).sum::<i64>() <= IDLE_NOTICE_BYTES;
-    &runs[..last_wait.filter(is_short).unwrap_or(runs.len())]
+    let is_short = |from: &usize| {
+        runs[*from..].iter().map(|run| run.len).sum::<i64>() <= IDLE_NOTICE_BYTES
+            && runs.len() - from <= CLOSING_EVENTS
+    };
+    // Pings can come for as long as the connection is idle.
+    last_wait.filter(is_short).map_or(runs, |from| without_idle_notice(&runs[..from]))
 }
 
 /// The events that close a stream follow its last token at once, which would pass for jitter. One that came late
@@ -99,10 +119,11 @@ fn without_closing(runs: &[Run]) -> &[Run] {
     &runs[..last_late.map_or(first.min(runs.len()), |run| run + 1)]
 }
 
-/// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request or an SSE event does not.
+/// An HTTP/2 ping, window update or GOAWAY, with a TLS close_notify, fits in this; a request does not.
 pub const CONTROL_BYTES: i64 = 80;
 /// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
 const OPENING_SENDS: usize = 8;
+pub const FIRST_SEGMENTS: usize = 24;
 /// A Responses stream has the most.
 const CLOSING_EVENTS: usize = 4;
 /// Of the usual gap.

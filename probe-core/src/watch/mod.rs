@@ -8,10 +8,13 @@ mod connection;
 mod findings;
 mod frames;
 mod pooled_jitter;
+mod requests;
 mod segment_window;
+mod sends;
 #[cfg(test)]
 mod tests;
 
 pub use self::arrival::Arrival;
-pub use self::connection::{Summary, WatchTiming, WatchedConnection};
+pub use self::connection::{Summary, TimedStall, WatchTiming, WatchedConnection};
 pub use self::findings::Findings;
+pub use self::requests::{RequestState, WatchedRequest};

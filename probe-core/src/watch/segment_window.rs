@@ -2,8 +2,9 @@
 
 use super::arrival::Arrival;
 use super::findings::Findings;
-use super::frames::{CONTROL_BYTES, measure, opening, runs};
-use crate::model::{Offset, STALL_MS, Segment, Seq};
+use super::frames::{CONTROL_BYTES, is_keepalive, measure, opening, runs, usual_bytes};
+use super::sends::Sends;
+use crate::model::{Offset, STALL_MS, Segment, Seq, Time};
 use crate::tcp::{Context, Flow, MIN_RECOVERY_MS};
 
 #[derive(Clone, Default)]
@@ -20,6 +21,12 @@ pub struct SegmentWindow {
     is_flowing: bool,
     /// Segments with data before these.
     counted: usize,
+    /// The usual size of this response's segments, once enough have come.
+    frame_bytes: Option<i64>,
+    /// Its latest writes before these arrivals.
+    sends: Sends,
+    /// The furthest that any bytes have reached.
+    reached: Option<Seq>,
 }
 
 impl SegmentWindow {
@@ -37,6 +44,7 @@ impl SegmentWindow {
     /// What comes next is not the continuation of what came before.
     pub fn forget(&mut self) {
         (self.arrivals, self.has_carry, self.highest, self.is_flowing) = (Vec::new(), false, None, false);
+        (self.frame_bytes, self.sends) = Default::default();
     }
 
     #[cfg(test)]
@@ -62,14 +70,21 @@ impl SegmentWindow {
         }
     }
 
-    pub fn push(&mut self, arrival: Arrival) {
+    /// Returns how many more of the client's bytes it acknowledges, and how many of its own are new.
+    pub fn push(&mut self, arrival: Arrival) -> (i64, i64) {
         let further =
             |old: Option<Seq>, new: Seq| old.filter(|old| new.distance_from(*old) < 0).or(Some(new));
         let end = Seq(arrival.segment.seq.0.wrapping_add(arrival.segment.len));
+        let acked = self.ack.map_or(0, |ack| arrival.segment.ack.distance_from(ack));
+        let new_bytes = end
+            .distance_from(self.reached.unwrap_or(arrival.segment.seq))
+            .min(if arrival.segment.len > 0 { i64::MAX } else { 0 });
+        self.reached = further(self.reached, if arrival.segment.len > 0 { end } else { arrival.expected });
         self.ack = further(self.ack, arrival.segment.ack);
         self.highest = further(further(self.highest, arrival.expected), end);
         self.last = Some(arrival);
         self.arrivals.push(arrival);
+        (acked, new_bytes)
     }
 
     /// Judges what has come, and lets go of it.
@@ -85,25 +100,40 @@ impl SegmentWindow {
         };
         let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
 
-        let runs = runs(&flow);
+        let mut runs = runs(&flow);
+        let frame_bytes = self.frame_bytes.unwrap_or_else(|| usual_bytes(&runs));
+        runs.retain(|run| !is_keepalive(run.len, frame_bytes));
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
         let opening = if self.is_flowing { Some(0) } else { opening(&runs, flow.ack_wait_ms()) };
         self.is_flowing = opening.is_some();
+        self.frame_bytes = self.is_flowing.then_some(frame_bytes);
         let opening = opening.unwrap_or(runs.len());
 
-        self.arrivals.extend(self.carry(&arrivals, &flow));
+        let carried = usize::from(self.has_carry);
+        self.arrivals.extend(self.carry(&arrivals, &flow, frame_bytes));
         self.has_carry = !self.arrivals.is_empty();
         self.highest.take_if(|_| !self.has_carry);
-        let mut findings = measure(&runs[opening..], counted + opening, &flow);
+        let mut findings = measure(&runs[opening..], counted + opening, &flow, first.at);
+        // On HTTP/2, what follows the end of one response can be the first token of another.
+        let mut closed = Vec::new();
+        for (index, run) in (counted..).zip(&runs) {
+            if index >= counted + carried {
+                self.sends.add(first.at.plus_ms(run.ready).ms_since(Time(0)), run.len);
+            }
+            closed.extend(self.sends.look_closed().then_some(index));
+        }
+        findings.stalls.retain(|(_, stall)| closed.binary_search(&stall.after_frame).is_err());
         findings.tcp.inbound_losses = Some(flow.losses);
         findings
     }
 
     /// One arrival that stands for all that were judged: the time of the last with content, and the place of the very last.
-    fn carry(&self, arrivals: &[Arrival], flow: &Flow) -> Option<Arrival> {
-        let content = arrivals.iter().rfind(|arrival| i64::from(arrival.segment.len) > CONTROL_BYTES)?;
+    fn carry(&self, arrivals: &[Arrival], flow: &Flow, frame_bytes: i64) -> Option<Arrival> {
+        let content = arrivals.iter().rfind(|arrival| {
+            arrival.segment.len > 0 && !is_keepalive(arrival.segment.len.into(), frame_bytes)
+        })?;
         let seq = Seq(self.highest?.0.wrapping_sub(content.segment.len));
         let last = flow.packets.last()?;
         let segment = Segment { seq, ip: last.ip, packets: last.count() as u16, ..content.segment };

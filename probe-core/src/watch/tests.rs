@@ -1,5 +1,6 @@
 use super::arrival::Arrival;
-use super::connection::WatchedConnection;
+use super::connection::{Summary, WatchedConnection};
+use super::requests::RequestState;
 use crate::model::{Cause, IpTag, Segment, Seq, TcpEnd, Tick, Time};
 
 struct Peer {
@@ -58,6 +59,12 @@ impl Peer {
         self
     }
 
+    /// The peer acknowledges so many bytes.
+    fn ask(&mut self, after_ms: f64, bytes: u32) -> &mut Self {
+        self.ack += bytes;
+        self.send(after_ms, 0)
+    }
+
     fn tokens(&mut self, count: usize) -> &mut Self {
         (0..count).fold(self, |peer, _| peer.send(40.0, 200))
     }
@@ -68,8 +75,12 @@ impl Peer {
         self.send(idle_ms, 0).send(300.0, 400).send(2000.0, 200).send(8000.0, 200).tokens(50)
     }
 
+    fn summary(&self) -> Summary {
+        self.connection.summary(jiff::Timestamp::UNIX_EPOCH, Time(0).plus_ms(self.now))
+    }
+
     fn stalls(&self) -> Vec<(f64, Cause)> {
-        self.connection.summary().stalls.iter().map(|stall| (stall.duration_ms, stall.cause)).collect()
+        self.summary().stalls.iter().map(|timed| (timed.stall.duration_ms, timed.stall.cause)).collect()
     }
 }
 
@@ -78,7 +89,7 @@ fn idle_time_thinking_pings_and_a_farewell_are_no_stalls() {
     let mut peer = Peer::new();
     peer.exchange(0.0).exchange(2000.0).send(30_000.0, 39).exchange(60_000.0).send(3000.0, 210);
     peer.connection.on_end(Some(TcpEnd::Fin));
-    assert_eq!((peer.stalls(), peer.connection.summary().jitter_source), (vec![], Some(Cause::None)));
+    assert_eq!((peer.stalls(), peer.summary().jitter_source), (vec![], Some(Cause::None)));
 }
 
 #[test]
@@ -94,7 +105,7 @@ fn nothing_is_claimed_across_lost_events() {
     peer.exchange(0.0);
     (peer.seq, peer.id) = (peer.seq.wrapping_add(10_000), peer.id + 50);
     peer.connection.on_lost_events(50);
-    let summary = peer.send(2000.0, 200).tokens(30).connection.summary();
+    let summary = peer.send(2000.0, 200).tokens(30).summary();
     assert_eq!(
         (summary.stall_count, summary.tcp.inbound_losses, summary.tcp.lost_events),
         (0, Some(0), Some(50))
@@ -110,7 +121,7 @@ fn a_connection_that_lives_for_days_keeps_little_and_counts_all() {
         stalls += peer.connection.take_news().iter().map(|news| news.stalls.len()).sum::<usize>();
         most_held = most_held.max(peer.connection.window.held());
     }
-    let summary = peer.connection.summary();
+    let summary = peer.summary();
     assert!(summary.timing_ms.total > 3.0 * 86_400_000.0 && most_held <= 4096 && stalls >= 299);
     assert_eq!((summary.stall_count, summary.stalls.len()), (300, 100));
 }
@@ -150,7 +161,7 @@ fn an_idle_connection_counts_a_lost_last_segment_once() {
     (0..3).fold(peer.send(300.0, 30), |peer, _| peer.send(100.0, 0));
     peer.idle(60_000.0).connection.take_news();
     assert!(peer.idle(60_000.0).connection.take_news().is_empty());
-    assert_eq!(peer.send(1000.0, 30).connection.summary().tcp.inbound_losses, Some(1));
+    assert_eq!(peer.send(1000.0, 30).summary().tcp.inbound_losses, Some(1));
 }
 
 #[test]
@@ -160,7 +171,7 @@ fn many_pings_are_no_loss_and_hide_no_stall() {
         (0..pings).fold(peer.exchange(0.0), |peer, _| peer.idle(gap_ms).send(0.0, 39));
         peer.idle(6000.0).tokens(30);
         assert_eq!(peer.stalls(), [(f64::from(pings) * gap_ms + 6040.0, Cause::Generation)]);
-        assert_eq!(peer.connection.summary().tcp.inbound_losses, Some(0));
+        assert_eq!(peer.summary().tcp.inbound_losses, Some(0));
     }
 }
 
@@ -174,7 +185,7 @@ fn thinking_after_a_long_opening_is_neither_a_stall_nor_jitter() {
             (0..14).fold(&mut peer, |peer, _| peer.send(3.0, 1448)).send(3.0, 700);
         }
         peer.send(5.0, 250).send(5.0, 250).idle(think_ms).tokens(50);
-        assert_eq!((peer.stalls(), peer.connection.summary().jitter_source), (vec![], Some(Cause::None)));
+        assert_eq!((peer.stalls(), peer.summary().jitter_source), (vec![], Some(Cause::None)));
     }
 }
 
@@ -185,7 +196,7 @@ fn a_segment_that_arrived_unseen_is_no_loss() {
     (peer.seq, peer.id) = (peer.seq.wrapping_add(200), peer.id + 1);
     peer.tokens(30).send(1500.0, 200).tokens(30);
     assert_eq!(peer.stalls(), [(1500.0, Cause::Generation)]);
-    assert_eq!(peer.connection.summary().tcp.inbound_losses, Some(0));
+    assert_eq!(peer.summary().tcp.inbound_losses, Some(0));
 }
 
 #[test]
@@ -219,7 +230,7 @@ fn a_stream_of_full_segments_still_shows_its_stall() {
 fn source_of(segments: impl IntoIterator<Item = (f64, u32)>) -> Option<Cause> {
     let mut peer = Peer::new();
     let peer = segments.into_iter().fold(&mut peer, |peer, (after_ms, len)| peer.send(after_ms, len));
-    peer.connection.summary().jitter_source
+    peer.summary().jitter_source
 }
 
 #[test]
@@ -238,4 +249,58 @@ fn segments_that_may_hold_several_frames_are_not_called_even_or_the_models() {
     assert_eq!(source_of(uneven(|_| 700)), Some(Cause::Unknown));
     assert_eq!(source_of(uneven(|n| 380 + n % 2 * 170)), Some(Cause::Unknown));
     assert_eq!(source_of(std::iter::repeat_n((120.0, 700), 60)), Some(Cause::Unknown));
+}
+
+#[test]
+fn a_pause_among_compressed_frames_is_a_stall() {
+    let mut peer = Peer::new();
+    let small = |peer: &mut Peer| (0..30).for_each(|n| _ = peer.send(40.0, 45 + n % 7));
+    small(peer.send(0.0, 0).ask(10.0, 500).send(300.0, 400));
+    small(peer.idle(2000.0));
+    (0..3).fold(peer.send(0.0, 90), |peer, _| peer.idle(15_000.0).send(0.0, 39));
+    assert_eq!(peer.stalls(), [(2040.0, Cause::Generation)]);
+    assert_eq!(peer.summary().stalls[0].at.as_millisecond(), 1510);
+}
+
+#[test]
+fn each_pooled_request_has_its_row_and_one_that_hangs_says_so() {
+    let mut peer = Peer::new();
+    peer.connection = WatchedConnection::new(Time(0), true);
+    // A TLS handshake, and tickets that come with the first request's ACK.
+    peer.send(0.0, 0).ask(20.0, 517).send(2.0, 3000).ask(22.0, 900).send(0.1, 500);
+    peer.send(300.0, 400).tokens(30).send(0.1, 450);
+    peer.ask(4000.0, 1448)
+        .ask(1.0, 1448)
+        .ask(1.0, 4)
+        .send(700.0, 400)
+        .tokens(30)
+        .send(0.1, 450)
+        .idle(60_000.0);
+    assert!(!peer.connection.is_hanging(Time(0).plus_ms(peer.now)));
+    peer.ask(0.0, 600).send(200.0, 400).tokens(12).idle(3000.0).send(0.0, 35).idle(3000.0);
+    assert!(peer.connection.is_hanging(Time(0).plus_ms(peer.now)));
+
+    let rows = peer.summary().requests;
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|row| (row.sent_bytes, row.first_byte_ms, row.bytes, row.silence_before_end_ms, row.state))
+        .collect();
+    let (ended, hanging) = (RequestState::Ended, RequestState::Hanging);
+    assert_eq!(
+        rows,
+        [
+            (900, Some(320.1), 6850, 0.0, ended),
+            (2900, Some(722.0), 6850, 0.0, ended),
+            (600, Some(220.0), 2835, 6000.0, hanging)
+        ]
+    );
+}
+
+#[test]
+fn the_first_token_of_a_request_that_overlaps_another_is_no_stall() {
+    let (mut later, mut together) = (Peer::new(), Peer::new());
+    later.exchange(0.0).ask(10.0, 300).tokens(100).idle(6000.0).tokens(50);
+    together.exchange(0.0).send(0.1, 380).idle(6000.0).tokens(50);
+    assert_eq!((later.stalls(), together.stalls()), (vec![], vec![]));
+    assert!(later.summary().requests.last().unwrap().overlaps);
 }

@@ -6,7 +6,7 @@ use aya_ebpf::helpers::{
     bpf_get_ns_current_pid_tgid, bpf_get_socket_cookie,
 };
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap};
+use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
 use bytemuck::Zeroable;
 use probe_ebpf::tcp_state;
 use probe_ebpf::watch::{CONNECTIONS_PER_WATCH, Connection, MAX_WATCHES, SocketKey, owner};
@@ -20,6 +20,10 @@ static CONNECTIONS: HashMap<SocketKey, Connection> = HashMap::with_max_entries(C
 /// The id of each watch's cgroup.
 #[map]
 static CGROUPS: Array<u64> = Array::with_max_entries(MAX_WATCHES as u32, 0);
+
+/// For each watch, the connections that began while there was no room for them.
+#[map]
+static UNFIT: PerCpuArray<u64> = PerCpuArray::with_max_entries(MAX_WATCHES as u32, 0);
 
 /// A socket as one watch sees it.
 pub struct Watched {
@@ -39,7 +43,14 @@ impl Watched {
             let is_open: bool = is_connecting || tcp_state::is_open(field(sock, offset!(sock_state)));
             if is_open && CONNECTIONS.get_ptr(key).is_none() {
                 let connection = Connection { peer: peer.address, ..Connection::zeroed() };
-                let _ = CONNECTIONS.insert(key, connection, BPF_NOEXIST.into());
+                let is_unfit: bool = CONNECTIONS.insert(key, connection, BPF_NOEXIST.into()).is_err();
+                if is_unfit
+                    && is_connecting
+                    && let Some(count) = UNFIT.get_ptr_mut(peer.watch)
+                {
+                    // SAFETY: a map value stays valid while the program runs, and this one is this CPU's own.
+                    unsafe { *count += 1 };
+                }
             }
             if let Some(connection) = CONNECTIONS.get_ptr_mut(key) {
                 then(Self { sock, key, connection });

@@ -92,6 +92,7 @@ fn report(watched: &Watched, kind: u8, fill: impl FnOnce(&mut WatchEvent) -> Opt
     event.event.at = unsafe { bpf_ktime_get_ns() };
     (event.event.socket, event.event.kind) = (watched.key.socket, kind);
     event.min_rtt_us = read(watched.sock, offset!(tcp_min_rtt)).unwrap_or(u32::MAX);
+    event.local_port = read::<u16>(watched.sock, offset!(sock_local_port)).unwrap_or(0).into();
     if fill(&mut event).is_some() {
         let filling = EVENTS.query(BPF_RB_AVAIL_DATA.into()) > u64::from(RING_BYTES / 8);
         let _ = EVENTS.output::<WatchEvent>(

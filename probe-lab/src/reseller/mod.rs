@@ -14,6 +14,7 @@ use serde_json::json;
 use self::model::Model;
 use self::order::Order;
 use self::stream::Reply;
+pub use self::stream::gzip;
 use crate::workloads::{arguments, calling, honest, tool_name, tool_result};
 use crate::{End, Request, Script};
 
@@ -169,7 +170,7 @@ impl Reseller {
         }
         let is_offered = request.header("accept-encoding").is_some_and(|codings| codings.contains("gzip"));
         if is_offered && (self.manner.compresses || has(Cheat::BuffersGzip)) {
-            script = stream::gzip(script, has(Cheat::BuffersGzip));
+            script = gzip(script, has(Cheat::BuffersGzip));
         }
         under_load(script, cheats, &mut state.ends)
     }

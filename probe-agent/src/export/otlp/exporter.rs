@@ -12,9 +12,10 @@ use opentelemetry_sdk::trace::{
     BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanExporter, SpanProcessor,
 };
 use prometheus_client::metrics::counter::Counter;
+use url::Url;
 
 use crate::probe::Probe;
-use crate::settings::{Collector, Target, trust};
+use crate::settings::{Collector, trust};
 
 pub struct Otlp(BatchSpanProcessor);
 
@@ -45,12 +46,12 @@ impl Otlp {
         Ok(Self(processor))
     }
 
-    pub fn export(&self, probe: &Probe, target: &Target) {
-        super::spans::of(probe, target).into_iter().for_each(|span| self.0.on_end(span));
+    pub fn export(&self, probe: &Probe, relay: &Url) {
+        super::spans::of(probe, relay).into_iter().for_each(|span| self.0.on_end(span));
     }
 
     /// Sends what is queued, if that is quick.
-    pub fn finish(self) {
+    pub fn finish(&self) {
         let _ = self.0.shutdown_with_timeout(LAST_EXPORT);
     }
 }

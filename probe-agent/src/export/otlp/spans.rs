@@ -1,22 +1,26 @@
-//! A probe as OpenTelemetry spans. Its trace id is its own id. The names follow the GenAI semantic conventions.
+//! A probe as OpenTelemetry spans. Its trace id is its own id, unless a tapped request joins its caller's trace.
+//! The names follow the GenAI semantic conventions.
 
 use opentelemetry::trace::{Event, SpanContext, SpanKind, Status, TraceState};
 use opentelemetry::{Array, InstrumentationScope, KeyValue, SpanId, TraceFlags, TraceId, Value};
 use opentelemetry_sdk::trace::SpanData;
 use probe_core::explain::{Note, timeline};
-use probe_core::model::{Api, CountedBy, Finding, Outcome, Record, Span, Time};
+use probe_core::model::{Api, CountedBy, Finding, Record, Span, Time};
 use probe_core::response::Evidence;
 use probe_core::verdict::Judge;
+use url::Url;
 
 use crate::probe::Probe;
-use crate::settings::Target;
 
-pub fn of(probe: &Probe, target: &Target) -> Vec<SpanData> {
+pub fn of(probe: &Probe, relay: &Url) -> Vec<SpanData> {
     let record = &probe.record;
     let Some((first, last)) = probe.traces.first().zip(probe.traces.last()) else { return Vec::new() };
     let last = Evidence::of_last(last);
     let wall = |time: Time| crate::clock::system_time(record.started_at) + time.since(first.started);
-    let trace_id = TraceId::from_hex(&record.id).unwrap_or(TraceId::INVALID);
+    let caller = record.caller.clone().unwrap_or_default();
+    let parent = caller.span_id.and_then(|id| SpanId::from_hex(&id).ok());
+    let trace_id =
+        TraceId::from_hex(caller.trace_id.as_ref().unwrap_or(&record.id)).unwrap_or(TraceId::INVALID);
     let span = |name: String, Span { start, end }: Span, parent_span_id: SpanId| SpanData {
         span_context: SpanContext::new(
             trace_id,
@@ -39,11 +43,16 @@ pub fn of(probe: &Probe, target: &Target) -> Vec<SpanData> {
         instrumentation_scope: InstrumentationScope::builder("probe-agent").build(),
     };
 
-    let (operation, _) = operation_and_provider(target.prompt.api);
+    let (operation, _) = operation_and_provider(record.api.unwrap_or_default());
     let whole = Span { start: first.started, end: last.span().end };
-    let mut root = span(format!("{operation} {}", target.prompt.model), whole, SpanId::INVALID);
+    let mut root = span(
+        format!("{operation} {}", record.model.as_deref().unwrap_or("")).trim_end().into(),
+        whole,
+        parent.unwrap_or(SpanId::INVALID),
+    );
+    root.parent_span_is_remote = parent.is_some();
     (root.span_kind, root.status, root.attributes) =
-        (SpanKind::Client, status(&record.last), attributes(record, target));
+        (SpanKind::Client, status(&record.last), attributes(record, relay));
     root.attributes
         .extend(last.exchange.request.token_cap.map(|cap| count("gen_ai.request.max_tokens", cap)));
 
@@ -106,8 +115,9 @@ fn events(evidence: &Evidence, judge: &Judge, finding: &Finding) -> Vec<(Time, &
     events
 }
 
-fn attributes(record: &Record, target: &Target) -> Vec<KeyValue> {
-    let (last, (operation, provider)) = (&record.last, operation_and_provider(target.prompt.api));
+fn attributes(record: &Record, relay: &Url) -> Vec<KeyValue> {
+    let (last, (operation, provider)) =
+        (&record.last, operation_and_provider(record.api.unwrap_or_default()));
     let text =
         |name: &'static str, value: Option<&str>| value.map(|value| KeyValue::new(name, value.to_owned()));
     let number = |name: &'static str, value: Option<u64>| value.map(|value| count(name, value));
@@ -116,7 +126,7 @@ fn attributes(record: &Record, target: &Target) -> Vec<KeyValue> {
     let all = [
         text("gen_ai.operation.name", Some(operation)),
         text("gen_ai.provider.name", Some(provider)),
-        text("gen_ai.request.model", Some(&target.prompt.model)),
+        text("gen_ai.request.model", record.model.as_deref()),
         Some(KeyValue::new("gen_ai.request.stream", true)),
         text("gen_ai.response.model", last.answer.model.as_deref()),
         reasons.map(|reasons| KeyValue::new("gen_ai.response.finish_reasons", reasons)),
@@ -126,10 +136,11 @@ fn attributes(record: &Record, target: &Target) -> Vec<KeyValue> {
             last.tokens.output.filter(|_| last.tokens.counted_by == Some(CountedBy::Usage)),
         ),
         number("gen_ai.usage.reasoning.output_tokens", last.tokens.reasoning),
-        text("server.address", target.route.url.host_str()),
-        number("server.port", target.route.url.port_or_known_default().map(u64::from)),
+        text("server.address", relay.host_str()),
+        number("server.port", relay.port_or_known_default().map(u64::from)),
         number("http.response.status_code", last.http.status.map(u64::from)),
-        text("error.type", (!record.completed()).then(|| last.outcome.into())),
+        text("error.type", last.blame.is_some().then(|| last.outcome.into())),
+        text("probe.id", Some(&record.id)),
         text("probe.target", Some(&record.target)),
         text("probe.region", record.region.as_deref()),
         text("probe.traffic", Some(record.traffic.into())),
@@ -152,11 +163,7 @@ fn operation_and_provider(api: Api) -> (&'static str, &'static str) {
 }
 
 fn status(finding: &Finding) -> Status {
-    if finding.outcome == Outcome::Completed {
-        Status::Unset
-    } else {
-        Status::error(finding.explanation.clone())
-    }
+    if finding.blame.is_none() { Status::Unset } else { Status::error(finding.explanation.clone()) }
 }
 
 fn count(name: &'static str, value: u64) -> KeyValue {

@@ -3,9 +3,11 @@
 mod agent;
 mod family;
 mod relay;
+mod tap;
 mod tcp;
 mod watch;
 
 pub use self::agent::AgentMetrics;
 pub use self::relay::RelayMetrics;
+pub use self::tap::TapMetrics;
 pub use self::watch::WatchMetrics;

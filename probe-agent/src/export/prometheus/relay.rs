@@ -280,6 +280,6 @@ fn trouble(kind: Trouble, shows_network: bool) -> [(&'static str, &'static str);
     [("evidence", if shows_network { "network" } else { "other" }), ("kind", kind.into())]
 }
 
-fn verdict(outcome: Outcome, blame: Option<Blame>) -> [(&'static str, &'static str); 2] {
+pub(super) fn verdict(outcome: Outcome, blame: Option<Blame>) -> [(&'static str, &'static str); 2] {
     [("outcome", outcome.into()), ("blame", blame.map_or("none", Into::into))]
 }

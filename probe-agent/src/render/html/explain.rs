@@ -73,7 +73,16 @@ pub fn list(records: &[Record]) -> String {
 fn verdict(outcome: Outcome, blame: Option<Blame>) -> Markup {
     match blame {
         Some(blame) => badge(format!("{outcome} · {blame}"), "fail"),
-        None => badge(outcome, if outcome == Outcome::Completed { "pass" } else { "fail" }),
+        None => badge(
+            outcome,
+            if outcome == Outcome::Completed {
+                "pass"
+            } else if outcome.is_open() {
+                "soft"
+            } else {
+                "fail"
+            },
+        ),
     }
 }
 

@@ -16,7 +16,7 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
     let incidents = report.worst_incidents(MAX_INCIDENTS);
     let body = html! {
         h1 { "Relay report" }
-        @if report.targets.is_empty() { p { (figures::NO_RECORDS) } }
+        @if report.from.is_none() { p { (figures::NO_RECORDS) } }
         @else { p.soft { (figures::period(report, zone)) @if served { " · " a href="probes" { "Recent bad probes" } } } }
         @for warning in &report.warnings { p.warning { (warning) } }
         @for ((model, workload), standings) in report.rankings() {
@@ -31,6 +31,13 @@ pub fn render(report: &Report, zone: &TimeZone, served: bool) -> String {
                 h2 { "Workloads" }
                 p.soft { (figures::WORKLOADS_NOTE) }
                 (table(&headings, rows.into_iter().map(cells)))
+            }
+        }
+        @if !report.tapped.is_empty() {
+            section {
+                h2 { (figures::TAPPED_TITLE) }
+                p.soft { (figures::TAPPED_NOTE) }
+                (table(&figures::TAPPED_HEADINGS, report.tapped.iter().map(|tap| cells(figures::tapped(tap)))))
             }
         }
         @if !regions.is_empty() {

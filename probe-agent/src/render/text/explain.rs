@@ -1,7 +1,7 @@
 //! The deep dive into one probe, and the list of those that deserve one.
 
 use probe_core::explain::{Explanation, KeptResponse, Moment, Note, remark};
-use probe_core::model::Record;
+use probe_core::model::{Record, Traffic};
 use probe_core::text::printable;
 
 use super::layout::{field, paragraph};
@@ -47,6 +47,9 @@ pub fn about(record: &Record) -> Vec<String> {
         record.model.clone(),
         record.region.clone(),
         Some(when),
+        matches!(record.traffic, Traffic::Tap | Traffic::Watch).then(|| record.traffic.to_string()),
+        record.caller.as_ref().and_then(|caller| caller.request_id.clone()),
+        record.caller.as_ref().and_then(|caller| Some(format!("trace {}", caller.trace_id.as_ref()?))),
     ]
     .into_iter()
     .flatten()

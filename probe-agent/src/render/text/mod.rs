@@ -11,4 +11,5 @@ mod sparkline;
 pub mod style;
 pub mod summary;
 pub mod table;
+pub mod tap;
 pub mod watch;

@@ -14,8 +14,15 @@ use crate::render::figures::{self, percent};
 use crate::render::scorecard::COST_HEADING;
 
 pub fn render(report: &Report, zone: &TimeZone) -> String {
+    let tapped = (!report.tapped.is_empty()).then(|| {
+        let rows: Vec<Vec<String>> = report.tapped.iter().map(figures::tapped).collect();
+        let (title, note) = (BOLD.on(figures::TAPPED_TITLE), DIM.on(figures::TAPPED_NOTE));
+        format!("\n{title}  {note}\n{}", plain_table(&figures::TAPPED_HEADINGS, &rows))
+    });
     if report.targets.is_empty() {
-        return format!("{}\n", figures::NO_RECORDS);
+        return tapped.map_or(format!("{}\n", figures::NO_RECORDS), |tapped| {
+            DIM.on(figures::period(report, zone)) + "\n" + &tapped
+        });
     }
     let mut text = format!("{}\n", DIM.on(figures::period(report, zone)));
     text.extend(
@@ -30,6 +37,7 @@ pub fn render(report: &Report, zone: &TimeZone) -> String {
         let (title, note) = (BOLD.on("Workloads"), DIM.on(figures::WORKLOADS_NOTE));
         text += &format!("\n{title}  {note}\n{}", plain_table(&headings, &rows));
     }
+    text.extend(tapped);
     let regions = report.regions();
     if !regions.is_empty() {
         let names: Vec<String> = regions.iter().map(|name| format!(">{}", printable(name))).collect();

@@ -35,7 +35,12 @@ pub fn cause(cause: Cause) -> String {
 }
 
 pub fn outcome(outcome: Outcome) -> String {
-    if outcome == Outcome::Completed { GOOD } else { BAD }.on(outcome)
+    match outcome {
+        Outcome::Completed => GOOD,
+        _ if outcome.is_open() => DIM,
+        _ => BAD,
+    }
+    .on(outcome)
 }
 
 pub fn judgement(verdict: Judgement) -> String {

@@ -3,11 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use probe_core::model::{Cause, Stall, TcpEnd, human_ms};
+use probe_core::model::{Cause, STALL_MS, TcpEnd, human_bytes, human_ms};
+use probe_core::watch::{RequestState, WatchedRequest};
 
 use super::style::{self, BAD, DIM};
 use crate::render::figures::time;
-use crate::watch::{Line, Tracker};
+use crate::watch::{Line, News, Tracker};
 
 pub struct Table {
     /// The rows of open connections that are on the screen; `None` where they cannot be redrawn.
@@ -24,8 +25,12 @@ impl Table {
     }
 
     /// Without a `tracker` this is the last update.
-    pub fn update(&mut self, finished: &[Line], tracker: Option<&Tracker>) -> io::Result<()> {
-        if finished.is_empty() && tracker.is_some() && self.drawn.elapsed() < REDRAW {
+    pub fn update(&mut self, news: &News, tracker: Option<&Tracker>) -> io::Result<()> {
+        if news.finished.is_empty()
+            && news.hangs.is_empty()
+            && tracker.is_some()
+            && self.drawn.elapsed() < REDRAW
+        {
             return Ok(());
         }
         self.drawn = Instant::now();
@@ -33,13 +38,21 @@ impl Table {
             write!(io::stdout(), "\x1b[{rows}F\x1b[J")?;
         }
         let mut out = anstream::stdout();
-        finished.iter().try_for_each(|line| writeln!(out, "{}", connection(line)))?;
+        news.hangs.iter().try_for_each(|line| writeln!(out, "{}", BAD.on(hang(line))))?;
+        for line in &news.finished {
+            writeln!(out, "{}", connection(line))?;
+            line.summary.requests.iter().try_for_each(|one| writeln!(out, "{}", request(line, one)))?;
+        }
         if let Some((rows, tracker)) = self.live_rows.as_mut().zip(tracker) {
             let height = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
-            let open = tracker.newest(height / 2);
+            let open = tracker.newest(height / 4);
+            let rows_of = |line: &Line| {
+                [Some(connection(line)), line.summary.requests.last().map(|last| request(line, last))]
+            };
+            let open: Vec<String> = open.iter().flat_map(rows_of).flatten().collect();
             // A row that wrapped would throw the count of rows off, so wrapping is off meanwhile.
             write!(io::stdout(), "\x1b[?7l")?;
-            open.iter().try_for_each(|line| writeln!(out, "{}", connection(line)))?;
+            open.iter().try_for_each(|row| writeln!(out, "{row}"))?;
             writeln!(out, "{}", DIM.on(format!("{} open", tracker.open_count())))?;
             write!(io::stdout(), "\x1b[?7h")?;
             *rows = open.len() + 1;
@@ -48,10 +61,44 @@ impl Table {
     }
 }
 
+/// Of a connection whose latest request has begun to hang.
+pub fn hang(line: &Line) -> String {
+    let (program, port) =
+        (line.process.as_deref().unwrap_or("a program"), line.summary.tcp.local_port.unwrap_or(0));
+    let last = line.summary.requests.last();
+    let since = last.map(|last| {
+        format!(
+            ": begun at {} UTC, silent for {}",
+            last.started_at.strftime("%T"),
+            human_ms(last.silence_before_end_ms)
+        )
+    });
+    format!("a request of {program} from port {port} is hanging{}", since.unwrap_or_default())
+}
+
+fn request(line: &Line, request: &WatchedRequest) -> String {
+    let silence = human_ms(request.silence_before_end_ms);
+    let end = match request.state {
+        RequestState::Hanging => BAD.on(format!(", hanging for {silence}")),
+        _ if request.silence_before_end_ms > STALL_MS => format!(", the last {silence} silent"),
+        _ => String::new(),
+    };
+    format!(
+        "         {} UTC  port {}  sent {}, first byte {}, {} in {}{end}",
+        request.started_at.strftime("%T%.3f"),
+        line.summary.tcp.local_port.unwrap_or(0),
+        human_bytes(request.sent_bytes),
+        time(request.first_byte_ms),
+        human_bytes(request.bytes),
+        human_ms(request.duration_ms)
+    )
+}
+
 fn connection(line: &Line) -> String {
     let (summary, tcp) = (&line.summary, &line.summary.tcp);
     let count = |count: Option<u64>| count.map_or("–".into(), |count| count.to_string());
-    let longest = Stall::longest(&summary.stalls);
+    let longest =
+        summary.stalls.iter().map(|timed| timed.stall).max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
     let stalls = longest.map(|stall| {
         format!("{}× ≤{} {}", summary.stall_count, human_ms(stall.duration_ms), style::cause(stall.cause))
     });

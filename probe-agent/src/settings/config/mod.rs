@@ -3,6 +3,7 @@
 mod fleet;
 mod options;
 mod reader;
+mod tap;
 mod target;
 mod watch;
 
@@ -18,6 +19,7 @@ pub use self::target::Plan;
 use self::target::Shared;
 use super::database::Address;
 use super::retention::Retention;
+use super::tap::TapOptions;
 use super::text_file::read_text;
 use super::values::Period;
 
@@ -40,6 +42,7 @@ pub struct Fixed {
     pub postgres: Option<Address>,
     pub otlp: Option<Collector>,
     pub watches: Vec<watch::Watch>,
+    pub taps: Vec<TapOptions>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +75,7 @@ impl Config {
             postgres: fleet::postgres(&section("postgres")?)?,
             otlp: fleet::otlp(&section("otlp")?)?,
             watches: watch::all(&root.read("watch", Value::tables)?.unwrap_or_default())?,
+            taps: tap::all(&root.read("tap", Value::tables)?.unwrap_or_default())?,
         };
         let region = root.read("region", Value::name)?;
         let (history, defaults) = (section("history")?, section("defaults")?);
@@ -90,7 +94,7 @@ impl Config {
         let trace_sample = history.read("trace_sample", share)?.unwrap_or(TRACE_SAMPLE);
         history.refuse_other_keys()?;
         ensure!(
-            targets.len() + fixed.watches.len() > 0,
+            targets.len() + fixed.watches.len() + fixed.taps.len() > 0,
             "{}: there is no [[target]] to probe",
             path.display()
         );

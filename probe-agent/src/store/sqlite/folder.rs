@@ -5,6 +5,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 /// Makes the folder if need be. `None` where a full disk keeps it from being made.
 pub fn lock(folder: &Path) -> Result<Option<File>> {
@@ -17,6 +18,14 @@ pub fn lock(folder: &Path) -> Result<Option<File>> {
 
 pub fn is_locked(folder: &Path) -> bool {
     File::open(folder).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Whether this process's rights let it write the history. One that is not there yet is no obstacle.
+pub fn is_writable(folder: &Path) -> bool {
+    let is_refused = |path: &Path| {
+        accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS) == Err(rustix::io::Errno::ACCESS)
+    };
+    !is_refused(folder) && !is_refused(&folder.join(FILE))
 }
 
 pub(super) fn make(folder: &Path) -> Result<()> {

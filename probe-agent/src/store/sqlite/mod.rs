@@ -19,4 +19,4 @@ pub use self::outbox::{Parcel, Shipped};
 pub use self::rebuild::start_over;
 pub use self::retention::before;
 pub use self::salvage::Salvaging;
-pub use self::writer::{DamageAlarm, Health, Task, Writer};
+pub use self::writer::{DamageAlarm, Health, Inbox, Task, Writer};

@@ -30,6 +30,8 @@ pub enum Task {
     /// The fingerprint of settings that have completed a probe.
     Proven(String),
     Retain(Retention),
+    /// The last. Other threads may hold an [`Inbox`] for longer.
+    Finish,
 }
 
 #[derive(Clone, Default)]
@@ -57,8 +59,14 @@ impl DamageAlarm {
 }
 
 pub struct Writer {
-    tasks: SyncSender<Task>,
+    inbox: Inbox,
     thread: JoinHandle<Result<()>>,
+}
+
+/// The way to a writer, from any thread.
+#[derive(Clone)]
+pub struct Inbox {
+    tasks: SyncSender<Task>,
     health: Health,
     /// Waits for room in the queue rather than drop a record.
     patient: bool,
@@ -82,14 +90,35 @@ impl Writer {
             complained: None,
         };
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || worker.run(&queue))?;
-        Ok(Self { tasks, thread, health, patient: false })
+        Ok(Self { inbox: Inbox { tasks, health, patient: false }, thread })
     }
 
     /// For `check`, which deletes nothing.
     pub fn keeping_all(folder: PathBuf, store: Store) -> Result<Self> {
-        Ok(Self { patient: true, ..Self::start(folder, Some(store), Health::default())? })
+        let mut writer = Self::start(folder, Some(store), Health::default())?;
+        writer.inbox.patient = true;
+        Ok(writer)
     }
 
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
+    }
+
+    pub fn submit(&self, task: Task) {
+        self.inbox.submit(task);
+    }
+
+    /// Stores what is queued. The error is the last that cost a record.
+    pub fn finish(self) -> Result<()> {
+        let _ = self.inbox.tasks.send(Task::Finish);
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the store's thread failed"))?
+            .context("records were not stored")
+    }
+}
+
+impl Inbox {
     pub fn submit(&self, task: Task) {
         let is_record = matches!(task, Task::Add(_));
         let queued =
@@ -98,15 +127,6 @@ impl Writer {
             self.health.errors.inc();
             self.health.dropped.inc_by(is_record.into());
         }
-    }
-
-    /// Stores what is queued. The error is the last that cost a record.
-    pub fn finish(self) -> Result<()> {
-        drop(self.tasks);
-        self.thread
-            .join()
-            .map_err(|_| anyhow!("the store's thread failed"))?
-            .context("records were not stored")
     }
 }
 
@@ -131,7 +151,17 @@ impl Worker {
         let mut next_prune = Instant::now() + PRUNE_EVERY;
         loop {
             match queue.recv_timeout(next_prune.saturating_duration_since(Instant::now())) {
-                Ok(first) => self.write(std::iter::once(first).chain(queue.try_iter().take(BATCH)).collect()),
+                Ok(first) => {
+                    let mut tasks: Vec<Task> =
+                        std::iter::once(first).chain(queue.try_iter().take(BATCH)).collect();
+                    let is_last = tasks.extract_if(.., |task| matches!(task, Task::Finish)).count() > 0;
+                    if !tasks.is_empty() {
+                        self.write(tasks);
+                    }
+                    if is_last {
+                        return self.failure.map_or(Ok(()), Err);
+                    }
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.failure.map_or(Ok(()), Err),
             }
@@ -155,7 +185,7 @@ impl Worker {
                 Task::Retain(retention) => {
                     (self.retention, self.saved, self.has_new_retention) = (Some(*retention), None, true)
                 }
-                Task::State(..) | Task::Proven(_) => {}
+                Task::State(..) | Task::Proven(_) | Task::Finish => {}
             }
         }
         match self.on_a_sound_file(|worker| worker.try_write(&tasks)) {
@@ -207,7 +237,7 @@ impl Worker {
                 Task::Add(entry) => drop(batch.add(entry)?),
                 Task::State(key, json) => batch.set_state(key, json)?,
                 Task::Proven(fingerprint) => batch.set_state(&proven_key(fingerprint), "true")?,
-                Task::Retain(_) => {}
+                Task::Retain(_) | Task::Finish => {}
             }
         }
         batch.commit()

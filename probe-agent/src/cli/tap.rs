@@ -1,0 +1,101 @@
+//! `probe-agent tap`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::notes::note;
+use crate::kernel::{Attached, Kernel, privileges};
+use crate::render::text;
+use crate::settings::TapOptions;
+use crate::store::Entry;
+use crate::store::sqlite::{Store, Task, Writer, folder};
+use crate::tap::{News, Tap};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: TapOptions,
+    /// Print one JSON record a line. Hangs then go to standard error
+    #[arg(long)]
+    json: bool,
+    /// Include each frame's times
+    #[arg(long, requires = "json")]
+    frames: bool,
+    /// Store the records, with their traces, in this folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The region's name in records
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
+    /// Do not load eBPF; time in userspace only
+    #[arg(long)]
+    no_kernel: bool,
+}
+
+pub fn run(args: Args) -> Result<bool> {
+    // First, so that a client that connects finds the tap ready.
+    let attached = (!args.no_kernel).then(Kernel::attach);
+    let attached = attached.and_then(|attached| {
+        attached.inspect_err(|error| note(&format!("no kernel timing, because {error:#}"))).ok()
+    });
+    let store = args.data_dir.as_deref().map(Store::create).transpose()?;
+    let tap = Tap::bind(&args.options)?;
+    privileges::drop_all(attached.is_some(), || args.data_dir.as_deref().is_none_or(folder::is_writable))?;
+    let kernel = attached.map(Attached::start).transpose()?;
+    let writer = args
+        .data_dir
+        .clone()
+        .zip(store)
+        .map(|(folder, store)| Writer::keeping_all(folder, store))
+        .transpose()?;
+
+    let (inbox, (address, url)) =
+        (writer.as_ref().map(Writer::inbox), (tap.address, tap.upstream.route.url.clone()));
+    let (is_json, has_frames, region) = (args.json, args.frames, args.region);
+    // Output that nobody reads any more is no reason to stop the app's requests.
+    let tell = move |news: News| match news {
+        News::Hanging(hang) if is_json => drop(write!(anstream::stderr(), "{}", text::tap::hang(&hang))),
+        News::Hanging(hang) => drop(write!(anstream::stdout(), "{}", text::tap::hang(&hang))),
+        News::Unrecorded(count) => {
+            note(&format!("{count} requests got no record, because judging had fallen behind"))
+        }
+        News::Ended(Some(probe)) => {
+            let (mut record, traces) = probe.into_stored();
+            record.region.clone_from(&region);
+            record.last.frames.take_if(|_| !has_frames);
+            inbox.iter().for_each(|inbox| {
+                inbox.submit(Task::Add(Entry::new(record.clone(), Some(traces.clone())).into()))
+            });
+            let _ = match serde_json::to_string(&record) {
+                Ok(json) if is_json => std::io::stdout().write_all((json + "\n").as_bytes()),
+                _ => write!(anstream::stdout(), "{}", text::tap::request(&record)),
+            };
+        }
+        News::Began | News::Unhung | News::Ended(None) => {}
+    };
+    let running = crate::runtime::block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let running = tap.start(kernel, tell)?;
+        let _ = write!(anstream::stderr(), "{}", text::tap::heading(address, &url, &args.options.url));
+        let mut is_draining = false;
+        while !running.has_ended() {
+            tokio::select! {
+                () = tokio::time::sleep(if is_draining { LOOK_EVERY } else { 100 * LOOK_EVERY }) => continue,
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if std::mem::replace(&mut is_draining, true) { running.cut() } else { running.drain() }
+        }
+        anyhow::Ok(running)
+    })??;
+    running.finish()?;
+    writer.map(Writer::finish).transpose()?;
+    Ok(true)
+}
+
+const LOOK_EVERY: Duration = Duration::from_millis(10);

@@ -1,0 +1,74 @@
+//! Makes the record of one request, with nothing in it that the user wrote or was told.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use probe_core::model::{Attempt, Connection, Ending, Head, Reading, Record, Traffic, round_ms};
+use probe_core::probing::is_retryable;
+use probe_core::response::Evidence;
+use probe_core::tap::{Call, withhold};
+use probe_core::text::Scrubber;
+use probe_core::verdict::judge;
+
+use super::notes::Asked;
+use crate::probe::{Probe, new_id};
+use crate::settings::{Upstream, hide_body};
+
+pub struct Reply {
+    /// Not yet scrubbed of the prompt or the answer.
+    pub reading: Reading,
+    pub answer: String,
+    /// Why it was read no further, if that was before its end.
+    pub stop: Option<Ending>,
+    pub connection: Connection,
+}
+
+pub const FAILED: &str = "judging it failed";
+
+pub fn of(
+    upstream: &Upstream,
+    asked: &Asked,
+    call: Call,
+    mut scrubber: Scrubber,
+    head: Option<Head>,
+    reply: Reply,
+) -> Probe {
+    let Reply { mut reading, answer, stop, mut connection } = reply;
+    let is_json = asked.head.field("content-encoding").is_none() && call.is_streamed.is_some();
+    let body = asked.body.as_ref().map(|(body, _)| &body[..]).filter(|_| is_json);
+    withhold(&mut reading, body, call.model.as_deref(), || {
+        let json = serde_json::from_slice(body.unwrap_or_default());
+        let json = json.unwrap_or_else(|_| String::from_utf8_lossy(body.unwrap_or_default()).into());
+        hide_body(&json, call.model.as_deref().unwrap_or(""), &mut scrubber);
+        scrubber.add_prose(&answer);
+        scrubber
+    });
+
+    let exchange = &mut connection.exchanges[0];
+    (exchange.request.api, exchange.request.token_cap) = (call.api, call.token_cap);
+    (exchange.head, exchange.body) = (head, reading.into());
+    if let Some(stop) = stop.filter(|_| !matches!(exchange.end.how, Ending::Unjudged(_))) {
+        exchange.end.how = stop;
+    }
+    let last =
+        catch_unwind(AssertUnwindSafe(|| judge(&Evidence::of_last(&connection)))).unwrap_or_else(|_| {
+            let exchange = &mut connection.exchanges[0];
+            (exchange.body, exchange.end.how, connection.kernel) =
+                (Default::default(), Ending::Unjudged(FAILED.into()), None);
+            judge(&Evidence::of_last(&connection))
+        });
+
+    let exchange = &connection.exchanges[0];
+    let retryable = last.blame.is_some() && is_retryable(exchange, asked.started_at);
+    let record = Record {
+        model: call.model,
+        api: Some(call.api),
+        relay: Some(upstream.route.url.authority().into()),
+        prompt_bytes: Some(exchange.request.body_bytes),
+        first_token_target_ms: Some(upstream.first_token_target_ms),
+        caller: Some(call.caller),
+        elapsed_ms: Some(round_ms(exchange.end.mark.read.ms_since(asked.started))),
+        attempts: vec![Attempt::of(&last, retryable, 0.0)],
+        ..Record::new(new_id(), &upstream.name, asked.started_at, Traffic::Tap, last)
+    };
+    Probe::of_one(record, connection)
+}

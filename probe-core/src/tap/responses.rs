@@ -1,0 +1,91 @@
+//! The upstream's response to one request.
+
+use super::framing::{self, Body, Fields, HeadBuffer};
+use crate::model::BeforeHead;
+
+/// Reads a response that has already been passed on.
+pub struct Responses {
+    /// The request was a `HEAD`, whose response has no body whatever it says.
+    is_head_only: bool,
+    head: HeadBuffer,
+    interim_responses: u64,
+    body: Option<Body>,
+}
+
+/// What [`Responses::next`] has just read.
+#[derive(Debug, PartialEq)]
+pub enum ResponsePart<'a> {
+    /// Of the final response.
+    Head(ResponseHead),
+    /// Of its body, without any chunk's framing. It can be empty.
+    Content(&'a [u8]),
+    /// It is whole.
+    End,
+    /// A 101: what follows is another protocol's, both ways.
+    Upgrade,
+}
+
+/// Its values are the relay's own text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResponseHead {
+    /// Such as 200.
+    pub status: u16,
+    /// `HTTP/1.1` or `HTTP/1.0`.
+    pub version: &'static str,
+    /// All of them.
+    pub fields: Fields,
+}
+
+impl Responses {
+    /// For a request with this method.
+    pub fn to(method: &str) -> Self {
+        Self { is_head_only: method == "HEAD", head: HeadBuffer::default(), interim_responses: 0, body: None }
+    }
+
+    /// Takes bytes off `input` up to the end of the next part. `None` if it takes more input. The error is a clause.
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<ResponsePart<'a>>, &'static str> {
+        loop {
+            match &mut self.body {
+                Some(body) if body.is_done() => return Ok(Some(ResponsePart::End)),
+                _ if input.is_empty() => return Ok(None),
+                Some(body) => return body.take(input).map(|content| Some(ResponsePart::Content(content))),
+                None if self.head.take(input)? => match self.read_head()? {
+                    ResponseHead { status: 101, .. } => return Ok(Some(ResponsePart::Upgrade)),
+                    ResponseHead { status: ..200, .. } => self.interim_responses += 1,
+                    head => {
+                        let is_empty = self.is_head_only || matches!(head.status, 204 | 304);
+                        let body =
+                            if is_empty { Some(Body::Length(0)) } else { Body::framed_by(&head.fields)? };
+                        self.body = body.or(Some(Body::UntilClose));
+                        return Ok(Some(ResponsePart::Head(head)));
+                    }
+                },
+                None if b"HTTP/".iter().zip(&self.head.bytes).all(|(wanted, byte)| wanted == byte) => {}
+                None => return Err(NOT_HTTP),
+            }
+        }
+    }
+
+    /// Whether the body has no framing of its own, so that a FIN is its proper end.
+    pub fn ends_with_close(&self) -> bool {
+        self.body == Some(Body::UntilClose)
+    }
+
+    /// What has come, if the final head has not.
+    pub fn before_head(&self) -> BeforeHead {
+        let all =
+            BeforeHead { interim_responses: self.interim_responses, bytes: self.head.bytes.len() as u64 };
+        if self.body.is_none() { all } else { BeforeHead::default() }
+    }
+
+    fn read_head(&mut self) -> Result<ResponseHead, &'static str> {
+        let (bytes, mut room) = (std::mem::take(&mut self.head.bytes), framing::room_for_fields());
+        let mut response = httparse::Response::new(&mut room);
+        let is_whole = response.parse(&bytes).is_ok_and(|status| status.is_complete());
+        let status = response.code.filter(|_| is_whole).ok_or(NOT_HTTP)?;
+        let version = if response.version == Some(0) { "HTTP/1.0" } else { "HTTP/1.1" };
+        Ok(ResponseHead { status, version, fields: framing::owned(response.headers) })
+    }
+}
+
+const NOT_HTTP: &str = "it is not valid HTTP";

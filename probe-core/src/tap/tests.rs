@@ -1,0 +1,149 @@
+use super::*;
+use crate::model::{Api, Head, Mark};
+use crate::response::{Decoder, Expectation};
+use crate::text::Scrubber;
+
+/// What is passed on, and the bodies, of input that comes `size` bytes at a time.
+fn pass(input: &str, size: usize) -> Result<(String, Vec<String>), BadRequest> {
+    let (mut requests, mut out, mut bodies) = (Requests::new("up:1"), Vec::new(), Vec::<String>::new());
+    for mut piece in input.as_bytes().chunks(size) {
+        while let Some(part) = requests.next(&mut piece, &mut out)? {
+            match part {
+                RequestPart::Head(_) => bodies.push(String::new()),
+                RequestPart::Content(content) => {
+                    *bodies.last_mut().unwrap() += str::from_utf8(content).unwrap()
+                }
+                RequestPart::End => bodies.last_mut().unwrap().push('.'),
+            }
+        }
+    }
+    Ok((String::from_utf8(out).unwrap(), bodies))
+}
+
+#[test]
+fn requests_pass_in_any_pieces_with_only_their_host_changed() {
+    let input = "POST /a HTTP/1.1\r\nHOST:tap\r\nX-Odd:  a \r\nTransfer-Encoding: chunked\r\n\r\n\
+                 9;x=y\r\nHost: tap\r\n0\r\nT: 1\r\n\r\nGET /b HTTP/1.1\r\nHOST:tap\r\n\r\n\
+                 PUT /c HTTP/1.1\r\nHOST:tap\r\nContent-Length: 2\r\n\r\nhi";
+    for size in 1..=input.len() {
+        let (out, bodies) = pass(input, size).unwrap();
+        assert_eq!(
+            (out, bodies.concat()),
+            (input.replace("HOST:tap", "HOST: up:1"), "Host: tap..hi.".into()),
+            "{size}"
+        );
+    }
+    assert_eq!(pass("GET / HTTP/1.0\r\n\r\n", 9).unwrap().0, "GET / HTTP/1.0\r\nHost: up:1\r\n\r\n");
+}
+
+#[test]
+fn a_request_for_another_host_or_with_two_lengths_is_refused() {
+    for (input, reason) in [
+        ("CONNECT other:443 HTTP/1.1\r\n\r\n", "no forward proxy"),
+        ("GET http://other/ HTTP/1.1\r\n\r\n", "no forward proxy"),
+        ("POST / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", "both"),
+        ("POST / HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", "not one number"),
+        ("PRI * HTTP/2.0\r\n\r\n", "not HTTP/1.1"),
+        ("\u{16}\u{3}\u{1}", "http://"),
+    ] {
+        assert!(pass(input, 4).unwrap_err().to_string().contains(reason), "{input}");
+    }
+}
+
+#[test]
+fn a_response_ends_where_its_framing_says() {
+    let read = |method: &str, input: &str, size: usize| {
+        let (mut responses, mut seen) = (Responses::to(method), String::new());
+        for mut piece in input.as_bytes().chunks(size) {
+            loop {
+                match responses.next(&mut piece) {
+                    Ok(None) => break,
+                    Ok(Some(ResponsePart::Head(head))) => seen += &format!("{} ", head.status),
+                    Ok(Some(ResponsePart::Content(content))) => seen += str::from_utf8(content).unwrap(),
+                    Ok(Some(last)) => return format!("{seen}{last:?}"),
+                    Err(broken) => return format!("{seen}{broken}"),
+                }
+            }
+        }
+        seen
+    };
+    for (method, input, seen) in [
+        (
+            "POST",
+            "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n",
+            "200 abEnd",
+        ),
+        ("HEAD", "HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\n", "200 End"),
+        ("GET", "HTTP/1.0 200 OK\n\nfor ever", "200 for ever"),
+        ("GET", "HTTP/1.1 101 Switch\r\n\r\n..", "Upgrade"),
+        (
+            "GET",
+            "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\nab\r\n",
+            "200 aa chunk is longer than it says",
+        ),
+        ("GET", "SSH-2.0", "it is not valid HTTP"),
+    ] {
+        (1..=input.len()).for_each(|size| assert_eq!(read(method, input, size), seen, "{size}"));
+    }
+}
+
+fn head(path: &str, fields: &[(&str, &str)]) -> RequestHead {
+    let fields = fields.iter().map(|(name, value)| (name.to_string(), value.as_bytes().into())).collect();
+    RequestHead { method: "POST".into(), path: path.into(), fields }
+}
+
+#[test]
+fn the_api_the_model_and_the_caller_come_from_the_request() {
+    let parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    let body = format!(
+        r#"{{"model": "m-1", "messages": ["{}"], "max_tokens": 9, "stream": true}}"#,
+        "x".repeat(999)
+    );
+    let call = Call::read(&head("/v1/messages?beta=true", &[("traceparent", parent)]), Some(body.as_bytes()))
+        .unwrap();
+    assert_eq!(
+        (call.api, call.model.as_deref(), call.token_cap, call.is_streamed),
+        (Api::Anthropic, Some("m-1"), Some(9), Some(true))
+    );
+    assert_eq!(
+        (call.caller.trace_id.unwrap(), call.caller.span_id.unwrap()),
+        (parent[3..35].into(), parent[36..52].into())
+    );
+
+    let gemini =
+        Call::read(&head("/v1beta/models/g-2:streamGenerateContent?key=k&alt=sse", &[]), None).unwrap();
+    assert_eq!((gemini.model.as_deref(), gemini.is_streamed), (Some("g-2"), Some(true)));
+    let streamed =
+        |body: &str| Call::read(&head("/v1/responses", &[]), Some(body.as_bytes())).unwrap().is_streamed;
+    assert_eq!([streamed("{}"), streamed("\u{1f}")], [Some(false), None]);
+    assert_eq!(Call::read(&head("/v1/embeddings", &[]), None), None);
+}
+
+#[test]
+fn no_word_of_the_prompt_or_the_answer_is_left_in_a_reading() {
+    let request = br#"{"model": "m-100000", "max_tokens": 9, "messages": [{"content": "Tell Aunt Hilda that my PIN is 480021, or mail me@example.org"}]}"#;
+    let kept = |body: &str, request: Option<&[u8]>| {
+        let (head, nothing) = (Head { status: 200, ..Head::default() }, Scrubber::default());
+        let mut decoder = Decoder::new(Api::OpenaiChat, &head, &nothing);
+        decoder.feed(body.as_bytes(), Mark::default(), drop).unwrap();
+        let (answer, (mut reading, _)) = (decoder.answer(), decoder.finish(&Expectation::Anything));
+        withhold(&mut reading, request, Some("m-100000"), || {
+            let mut scrubber = Scrubber::default();
+            scrubber.add_prose(&answer);
+            scrubber
+        });
+        serde_json::to_string(&reading).unwrap()
+    };
+    let said = r#"data: {"model": "480021", "choices": [{"delta": {"content": "Hilda will hear of it by Thursday"}}]}"#;
+    let error = r#"data: {"error": {"message": "m-100000 refuses 'max_tokens', 'Aunt Hilda', 480021, me@example.org and Hilda will hear of it by Thursday"}}"#;
+    for body in
+        [format!("{said}\n\n{error}\n\n"), format!("{}\n\n", &said[..90]), "Hilda, in plain text".into()]
+    {
+        let kept = kept(&body, Some(request));
+        assert!(["Hilda", "480021", "example"].iter().all(|word| !kept.contains(word)), "{kept}");
+    }
+    assert!(
+        kept(&format!("{error}\n\n"), Some(request)).contains("m-100000 refuses 'max_tokens', '[redacted]'")
+    );
+    assert!(!kept(&format!("{error}\n\n"), None).contains("refuses"));
+}

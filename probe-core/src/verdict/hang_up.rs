@@ -1,0 +1,20 @@
+//! Whether a stream that its client left was in trouble.
+
+use crate::model::Span;
+use crate::response::Evidence;
+
+/// Whether so long a wait for output is a hang. A model may think for long before its first token, but not in mid-answer.
+pub fn is_hang(has_output: bool, silence_ms: f64) -> bool {
+    silence_ms > if has_output { MID_ANSWER_MS } else { BEFORE_OUTPUT_MS }
+}
+
+/// Time in which the client was not reading is its own.
+pub(super) fn was_in_trouble(evidence: &Evidence) -> bool {
+    let last = evidence.reading.content().next_back().map(|(_, frame)| frame.mark.read);
+    let silence = Span { start: last.unwrap_or(evidence.asked_at()), end: evidence.exchange.end.mark.read };
+    evidence.connection.path.dead().is_some()
+        || is_hang(last.is_some(), silence.ms() - evidence.connection.host.paused_ms(silence))
+}
+
+const MID_ANSWER_MS: f64 = 5000.0;
+const BEFORE_OUTPUT_MS: f64 = 30_000.0;

@@ -1,0 +1,6 @@
+//! `probe-agent tap`.
+
+mod clients;
+mod passing;
+mod privacy;
+mod verdicts;
