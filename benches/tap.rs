@@ -141,7 +141,7 @@ fn nginx(rig: &Rig, upstream: &str) -> Daemon {
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
          http {{ access_log off; {} server {{ listen 127.0.0.1:{NGINX_PORT};
-           location / {{ proxy_pass {upstream}; proxy_buffering off; proxy_http_version 1.1; }} }} }}",
+           location / {{ proxy_pass {upstream}; proxy_buffering off; proxy_http_version 1.1; proxy_ssl_protocols TLSv1.3; }} }} }}",
         temp_paths.concat()
     );
     let mut command = rig.command("nginx");

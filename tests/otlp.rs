@@ -11,6 +11,7 @@ use prost::Message;
 use rustix::process::Signal;
 
 use crate::support::agent::{Agent, config, exported};
+use crate::support::tap::{TAP_URL, curl};
 use crate::support::{KEY, Rig, at_once, eventually, quick};
 
 fn collector(rig: &Rig, answer: Script) -> (Relay, mpsc::Receiver<bytes::Bytes>) {
@@ -108,4 +109,24 @@ fn a_collector_that_hangs_costs_spans_and_no_probe() {
         slots.len() > 10 && slots.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_millis() == 400),
         "{slots:?}"
     );
+}
+
+#[test]
+fn a_tapped_request_joins_its_callers_trace() {
+    let rig = Rig::new(quick(), at_once);
+    let (_collector, bodies) = collector(&rig, Script::response(200, "application/x-protobuf"));
+    let _agent =
+        Agent::start(&rig, &format!("{OTLP}\n[[tap]]\nurl = '{}'\nca_file = 'ca.pem'\n", rig.lab.url()));
+    let traceparent = format!("traceparent: 00-{}-{}-01", "ab".repeat(16), "cd".repeat(8));
+    rig.run(curl(&rig, TAP_URL, "m").args(["-H", &traceparent]));
+
+    let mut spans: Vec<Span> = Vec::new();
+    while !spans.iter().any(|span| span.name == "chat m") {
+        let batch = ExportTraceServiceRequest::decode(bodies.recv_timeout(ms(60_000)).unwrap()).unwrap();
+        spans.extend(
+            batch.resource_spans.into_iter().flat_map(|one| one.scope_spans).flat_map(|scope| scope.spans),
+        );
+    }
+    assert!(spans.len() > 1 && spans.iter().all(|span| span.trace_id == [0xab; 16]), "{spans:?}");
+    assert_eq!(spans.last().unwrap().parent_span_id, [0xcd; 8]);
 }

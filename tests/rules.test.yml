@@ -189,6 +189,45 @@ tests:
               summary: Audits of a find fault with its usage
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycheating"
 
+  - name: an app's failures and hangs alert, and its own refusals, cancellations and brief troubles do not
+    interval: 1m
+    input_series:
+      - { series: 'relay_tap_requests_total{instance="vm",tap="a",outcome="completed",blame="none"}', values: 0+10x40 }
+      - { series: 'relay_tap_requests_total{instance="vm",tap="a",outcome="cancelled",blame="none"}', values: 0+100x40 }
+      - { series: 'relay_tap_requests_total{instance="vm",tap="a",outcome="interrupted",blame="middleware"}', values: 0+1x40 }
+      - { series: 'relay_tap_requests_total{instance="vm",tap="b",outcome="completed",blame="none"}', values: 0+100x40 }
+      - { series: 'relay_tap_requests_total{instance="vm",tap="b",outcome="http_error",blame="config"}', values: 0+50x40 }
+      - { series: 'relay_tap_requests_total{instance="vm",tap="b",outcome="stalled",blame="unknown"}', values: 0+1x40 }
+      - { series: 'relay_tap_hanging_requests{instance="vm",tap="a"}', values: 0x20 1x20 }
+      - { series: 'relay_tap_hanging_requests{instance="vm",tap="b"}', values: 0x29 1 0x10 }
+      - { series: 'relay_watch_troubled_connections_total{instance="vm",watch="a"}', values: 0x20 3x20 }
+      - { series: 'relay_watch_troubled_connections_total{instance="vm",watch="b"}', values: 0x20 2x20 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: TappedRequestsFailing
+        exp_alerts:
+          - exp_labels: { instance: vm, tap: a, severity: critical }
+            exp_annotations:
+              summary: Over 2% of the requests through a fail
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestsfailing"
+              probes: http://vm/probes
+      - eval_time: 30m
+        alertname: TappedRequestsHanging
+        exp_alerts:
+          - exp_labels: { instance: vm, tap: a, severity: warning }
+            exp_annotations:
+              summary: Requests through a are hanging
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestshanging"
+              probes: http://vm/probes
+      - eval_time: 30m
+        alertname: WatchedConnectionsTroubled
+        exp_alerts:
+          - exp_labels: { instance: vm, watch: a, severity: warning }
+            exp_annotations:
+              summary: Connections of a stall, hang or are cut
+              runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#watchedconnectionstroubled"
+              probes: http://vm/probes
+
   - name: an outbox that does not drain, and then overflows
     interval: 1m
     input_series:

@@ -48,6 +48,10 @@ groups:
           sum by (instance, target, part) (rate(relay_jitter_seconds_sum[30m]))
           / (sum by (instance, target, part) (rate(relay_jitter_seconds_count[30m])) > 0)
 
+      # An app's own requests
+      - record: tap:relay_tap_failures:increase15m
+        expr: sum by (instance, tap) (increase(relay_tap_requests_total{blame!~"none|config|probe_host"}[15m]))
+
       # Smoothed, for trends
       - record: target:relay_first_token_seconds:p95_smoothed3h
         expr: avg_over_time(target:relay_first_token_seconds:p95_30m[3h])
@@ -118,6 +122,35 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.target }} expires within two days"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaycertificateexpiring"
+
+  - name: probe-agent.traffic
+    rules:
+      - alert: TappedRequestsFailing
+        expr: |
+          tap:relay_tap_failures:increase15m > 2.5
+          and tap:relay_tap_failures:increase15m
+            > 0.02 * sum by (instance, tap) (increase(relay_tap_requests_total{outcome!~"cancelled|unjudged"}[15m]))
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 2% of the requests through {{ $labels.tap }} fail"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestsfailing"
+          probes: "http://{{ $labels.instance }}/probes"
+      - alert: TappedRequestsHanging
+        expr: sum by (instance, tap) (relay_tap_hanging_requests) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Requests through {{ $labels.tap }} are hanging"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestshanging"
+          probes: "http://{{ $labels.instance }}/probes"
+      - alert: WatchedConnectionsTroubled
+        expr: sum by (instance, watch) (increase(relay_watch_troubled_connections_total[15m])) > 2.5
+        labels: { severity: warning }
+        annotations:
+          summary: "Connections of {{ $labels.watch }} stall, hang or are cut"
+          runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#watchedconnectionstroubled"
+          probes: "http://{{ $labels.instance }}/probes"
 
   - name: probe-agent.agents
     rules:

@@ -93,6 +93,8 @@ pub struct Offsets {
     pub shinfo_packets: u32,
     pub shinfo_packet_len: u32,
     pub sock_local_port: u32,
+    pub tcp_unacknowledged: u32,
+    pub padding: u32,
 }
 
 /// What the kernel keeps for each connection to the peer, and sends with each of its events.
@@ -136,6 +138,9 @@ pub struct WatchEvent {
     pub error: u32,
     /// 0 until the socket has been given one.
     pub local_port: u32,
+    /// Of a segment: the first of our own bytes that had not been acknowledged before it.
+    pub unacknowledged: u32,
+    pub padding: u32,
 }
 
 /// The verifier walks each program once for each watch, which slows the start.

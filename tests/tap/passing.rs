@@ -135,3 +135,34 @@ fn requests_go_on_when_nobody_reads_the_taps_output() {
     assert_eq!(run.stdout.matches("[DONE]").count(), 51);
     tap.kill().and_then(|()| tap.wait()).unwrap();
 }
+
+#[test]
+fn a_redirect_to_the_relay_stays_on_the_tap_and_a_refusal_in_mid_upload_is_recorded() {
+    let rig = Rig::new(quick(), at_once);
+    let Ends { tap, mut client, listener } = ends(&rig);
+    client.write_all(b"GET /a HTTP/1.1\r\nHost: tap\r\n\r\n").unwrap();
+    let (mut server, _) = listener.accept().unwrap();
+    expect(&mut server, b"GET /a HTTP/1.1\r\nHost: 198.18.0.1:7007\r\n\r\n");
+    let moved = |to: &str| format!("HTTP/1.1 307 Moved\r\nLocation: {to}/b\r\nContent-Length: 0\r\n\r\n");
+    server.write_all(moved("http://198.18.0.1:7007").as_bytes()).unwrap();
+    expect(&mut client, moved("").as_bytes());
+
+    let begun = b"POST /v1/messages HTTP/1.1\r\nHost: 198.18.0.1:7007\r\nContent-Length: 9000000\r\n\r\n{";
+    pass(&mut client, &mut server, begun);
+    pass(&mut server, &mut client, b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n");
+    tap.records(1)[0].is("outcome", "http_error").is("http.status", 413);
+}
+
+#[test]
+fn a_client_that_leaves_an_upload_which_the_relay_does_not_take_is_noticed() {
+    let rig = Rig::new(quick(), at_once);
+    let Ends { tap, mut client, listener: _listener } = ends(&rig);
+    client
+        .write_all(b"POST /v1/messages HTTP/1.1\r\nHost: tap\r\nContent-Length: 900000000\r\n\r\n")
+        .unwrap();
+    client.set_write_timeout(Some(ms(1000))).unwrap();
+    while client.write(&[b' '; 1 << 16]).is_ok() {}
+    rustix::net::sockopt::set_socket_linger(&client, Some(ms(0))).unwrap();
+    drop(client);
+    assert!(["cancelled", "stalled"].iter().any(|outcome| tap.records(1)[0]["outcome"] == *outcome));
+}

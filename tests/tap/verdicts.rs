@@ -1,8 +1,10 @@
 //! What the tap says of a request.
 
+use probe_lab::answer::data;
 use probe_lab::scenario::{self, GAP, opening};
 use probe_lab::{Answer, Conditions, End, Fault, Lab, Script, Setup, ms};
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::field_cases::CASES;
 use crate::support::agent::{Agent, exported};
@@ -110,6 +112,10 @@ fn a_long_think_behind_a_firewall_that_drops_keepalives_is_no_silent_drop() {
 fn a_relay_that_cannot_be_reached_is_recorded_and_the_client_gets_no_response() {
     let rig = Rig::raw(quick(), |_| Script::stream());
     let tap = Tap::to(&rig, &format!("https://{}:1", rig.lab.address.ip()), &[]);
+    rig.run(rig.command("curl").arg(format!("{TAP_URL}/v1/models")));
+    eventually("the note", || {
+        tap.output().contains("did not reach the relay. The connection was refused").then_some(())
+    });
     assert_eq!(rig.run(&mut curl(&rig, TAP_URL, "m")).code, 56);
     tap.records(1)[0].ended("connect_error", "gateway").is("model", "m");
 }
@@ -139,4 +145,58 @@ fn run_taps_with_metrics_and_lets_a_stream_finish_on_sigterm_within_its_grace() 
         .collect();
     outcomes.sort();
     assert_eq!(outcomes.join(", ").replace('"', ""), "endless unjudged, first completed, whole completed");
+}
+
+#[test]
+fn what_only_an_apps_own_prompt_can_cause_is_not_blamed_on_the_relay() {
+    let rig = Rig::new(quick(), |answer| {
+        let chunk = |delta: Value, finish: Value| {
+            data(
+                &json!({"choices": [{"delta": delta, "finish_reason": finish}], "usage": {"completion_tokens": 2}}),
+            )
+        };
+        let (delta, finish) = match &answer.model[..] {
+            "audio" => (json!({"role": "assistant", "audio": {"data": "AAAA"}}), "stop"),
+            "image" => (json!({"role": "assistant", "content": "A".repeat(3 << 20)}), "stop"),
+            "long" => (json!({"role": "assistant", "content": "And so"}), "length"),
+            _ => (json!({"role": "assistant"}), "stop"),
+        };
+        Script::stream()
+            .send(chunk(delta, Value::Null))
+            .send(chunk(json!({}), finish.into()))
+            .send("data: [DONE]\n\n")
+    });
+    let tap = Tap::start(&rig, &[]);
+    let unknown = json!("unknown");
+    let cases = [
+        ("audio", "completed", &Value::Null),
+        ("image", "unjudged", &Value::Null),
+        ("long", "truncated", &unknown),
+        ("mute", "empty", &unknown),
+    ];
+    for (done, (model, outcome, blame)) in cases.into_iter().enumerate() {
+        rig.run(curl(&rig, TAP_URL, model).args(["-o", "/dev/null"]));
+        tap.records(done + 1)[done].is("outcome", outcome).is("blame", blame.clone());
+    }
+}
+
+#[test]
+fn a_pause_in_which_the_provider_runs_a_tool_is_no_hang() {
+    let rig = Rig::new(quick(), |answer| {
+        let block = json!({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}});
+        let start = json!({"type": "content_block_start", "index": 1, "content_block": block});
+        opening(answer, 5).send(format!("event: content_block_start\n{}", data(&start))).end(End::Hang)
+    });
+    let tap = Tap::start(&rig, &[]);
+    let body = json!({"model": "m", "stream": true, "messages": [{"role": "user", "content": "Count."}]})
+        .to_string();
+    rig.run(rig.command("curl").args([
+        "--max-time",
+        "7",
+        "--json",
+        &body,
+        &format!("{TAP_URL}/v1/messages"),
+    ]));
+    tap.records(1)[0].is("outcome", "cancelled");
+    assert!(!tap.output().contains("hanging"));
 }

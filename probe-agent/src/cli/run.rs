@@ -39,11 +39,13 @@ pub fn run(args: &Args) -> Result<bool> {
         counted(rows.len(), "target"),
         config.fixed.listen
     )?;
-    write!(
-        out,
-        "{}",
-        table::render(&["target", "endpoint", "model", "every", ">tokens a day", ">budget", ""], &rows)
-    )?;
+    if !rows.is_empty() {
+        let heads = ["target", "endpoint", "model", "every", ">tokens a day", ">budget", ""];
+        write!(out, "{}", table::render(&heads, &rows))?;
+    }
+    for tap in &config.fixed.taps {
+        writeln!(out, "The tap {} listens on {}.", tap.upstream()?.name, tap.listen)?;
+    }
     Ok(true)
 }
 

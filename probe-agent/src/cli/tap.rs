@@ -60,6 +60,7 @@ pub fn run(args: Args) -> Result<bool> {
     let tell = move |news: News| match news {
         News::Hanging(hang) if is_json => drop(write!(anstream::stderr(), "{}", text::tap::hang(&hang))),
         News::Hanging(hang) => drop(write!(anstream::stdout(), "{}", text::tap::hang(&hang))),
+        News::Unreachable(why) => note(&format!("a call did not reach the relay. {why}")),
         News::Unrecorded(count) => {
             note(&format!("{count} requests got no record, because judging had fallen behind"))
         }

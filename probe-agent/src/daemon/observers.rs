@@ -44,6 +44,9 @@ pub fn start_tap(
                 path_dead = hang.is_path_dead,
                 "a request is hanging"
             ),
+            News::Unreachable(why) => {
+                tracing::warn!(tap = upstream.name, why, "a call did not reach the relay")
+            }
             News::Ended(Some(mut probe)) => {
                 probe.record.region.clone_from(&outlets.region);
                 outlets.otlp.iter().for_each(|otlp| otlp.export(&probe, &upstream.route.url));

@@ -22,7 +22,7 @@ pub struct TapOptions {
     #[arg(long, value_name = "ADDRESS", default_value_t = TAP_LISTEN, value_parser = loopback)]
     pub listen: SocketAddr,
     /// The tap's name in records [default: the URL's host and port]
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
     /// A request whose first token takes longer is listed as slow [default: 10s]
     #[arg(long, value_name = "TIME")]

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use probe_core::model::{Close, Connection, Cut, Ending, Span, Time};
-use probe_core::tap::{BadRequest, RequestPart, Requests, ResponsePart};
+use probe_core::model::{Close, Connection, Cut, End, Ending, Exchange, Mark, Span, Time};
+use probe_core::tap::{BadRequest, RequestPart, Requests, ResponsePart, keep_redirect_local};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
@@ -150,7 +150,11 @@ impl Link {
                 return Poll::Pending;
             };
             std::task::ready!(self.timer.as_mut().poll(cx));
-            notes.look(pipe, &self.post);
+            // A client that is not being read can leave all the same.
+            if !self.to_upstream.is_empty() && matches!(self.client.take_error(), Ok(Some(_))) {
+                return Poll::Ready(Stop::Client(Close::Reset));
+            }
+            notes.look(pipe, !self.to_upstream.is_empty(), &self.post);
             self.timer.as_mut().reset(clock::instant(notes.progress.next_look(clock::now())));
         }
     }
@@ -172,6 +176,15 @@ impl Link {
             }
             let Poll::Ready(read) = pipe.poll_read(cx, &mut self.arrived) else { return Ok(false) };
             self.upstream_end = read.err();
+        }
+        if is_fresh
+            && self.notes.as_ref().is_some_and(|notes| notes.responses.begins_redirect(&self.arrived.bytes))
+        {
+            self.observe();
+            keep_redirect_local(
+                &mut self.arrived.bytes,
+                &self.shared.upstream.route.url.origin().ascii_serialization(),
+            );
         }
         let written = self.deliver(cx);
         if is_fresh {
@@ -247,7 +260,6 @@ impl Link {
             return Err(Stop::Unconnected);
         }
         self.send(cx);
-        // While the upstream is slow to read, a little more is taken, so that a client that leaves is still noticed.
         if self.to_upstream.len() + self.from_client.len() >= READ_BYTES {
             return Ok(false);
         }
@@ -348,7 +360,12 @@ impl Link {
             }
         };
         let _ = timeout(LAST_WORDS, rest).await;
-        self.end_exchange(how, at);
+        self.end_exchange(how.clone(), at);
+        let exchanges = vec![Exchange {
+            end: End { how, mark: Mark { read: at, ..Mark::default() } },
+            ..Exchange::default()
+        }];
+        self.post.send(Note::Unconnected(Box::new(Connection { exchanges, ..self.facts.clone() })));
         false
     }
 
@@ -374,6 +391,9 @@ impl Link {
                 if close == Close::Fin {
                     self.stop_reading(Reading::Nothing);
                     self.deliver_the_rest().await;
+                    if self.pipe.as_ref().is_some_and(|pipe| pipe.close == Some(Close::Reset)) {
+                        self.reset().await;
+                    }
                 }
             }
             Stop::Refused(why) => {

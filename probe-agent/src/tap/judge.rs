@@ -1,6 +1,6 @@
 //! Follows the notes of each connection, on a thread of its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use probe_core::model::{Caller, Connection, Ending, Head, Reading, Time};
-use probe_core::response::{Decoder, Expectation};
+use probe_core::response::{Decoder, Evidence, Expectation};
 use probe_core::tap::{Call, ResponseHead};
 use probe_core::text::Scrubber;
-use probe_core::verdict::is_hang;
+use probe_core::verdict::{is_hang, judge};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 use tokio::task::JoinSet;
 
@@ -31,6 +31,8 @@ pub enum News {
     Unhung,
     /// `None` if it turned out to be no stream.
     Ended(Option<Box<Probe>>),
+    /// A call that gets no record could not reach the relay. This is told only now and then.
+    Unreachable(String),
     /// So many requests got no record, because the judge was too far behind.
     Unrecorded(u64),
 }
@@ -50,21 +52,31 @@ pub struct Judge {
     upstream: Arc<Upstream>,
     room: Arc<Room>,
     tell: RefCell<Box<dyn FnMut(News) + Send>>,
+    told_unreachable: Cell<Option<Time>>,
 }
 
 impl Judge {
     pub fn new(upstream: Arc<Upstream>, room: Arc<Room>, tell: impl FnMut(News) + Send + 'static) -> Self {
-        Self { upstream, room, tell: RefCell::new(Box::new(tell)) }
+        Self { upstream, room, tell: RefCell::new(Box::new(tell)), told_unreachable: Cell::new(None) }
     }
 
     /// Until every connection has ended.
     pub async fn run(self, mut connections: Receiver<UnboundedReceiver<Held>>) {
         let (judge, mut following) = (Rc::new(self), JoinSet::new());
         while let Some(notes) = connections.recv().await {
-            following.spawn_local(Follower { judge: judge.clone(), notes, watch: None }.run());
+            following.spawn_local(
+                Follower { judge: judge.clone(), notes, watch: None, has_recorded: false }.run(),
+            );
             while following.try_join_next().is_some() {}
         }
         while following.join_next().await.is_some() {}
+    }
+
+    fn tell_unreachable(&self, facts: &Connection) {
+        if self.told_unreachable.get().is_none_or(|told| facts.started.ms_since(told) > RETELL_MS) {
+            self.told_unreachable.set(Some(facts.started));
+            self.tell(News::Unreachable(judge(&Evidence::of_last(facts)).explanation));
+        }
     }
 
     fn tell(&self, news: News) {
@@ -76,6 +88,7 @@ struct Follower {
     judge: Rc<Judge>,
     notes: UnboundedReceiver<Held>,
     watch: Option<Watch>,
+    has_recorded: bool,
 }
 
 /// How one response is getting on.
@@ -85,6 +98,7 @@ struct Stream {
     frames: u32,
     is_hanging: bool,
     is_sse: bool,
+    runs_tool: bool,
     head: Option<Head>,
 }
 
@@ -94,6 +108,7 @@ impl Follower {
             match note {
                 Note::Begin(asked) => Box::pin(self.follow(*asked)).await,
                 Note::Tick { now: until, .. } | Note::Skip(until) => self.skip_events(until).await,
+                Note::Unconnected(facts) if !self.has_recorded => self.judge.tell_unreachable(&facts),
                 Note::End(facts, _) => self.skip_events(facts.exchanges[0].end.mark.read).await,
                 _ => {}
             }
@@ -126,8 +141,14 @@ impl Follower {
         hide_request_head(&asked.head, call.model.as_deref(), &mut scrubber);
         self.judge.tell(News::Began);
 
-        let mut stream =
-            Stream { since: asked.started, frames: 0, is_hanging: false, is_sse: false, head: None };
+        let mut stream = Stream {
+            since: asked.started,
+            frames: 0,
+            is_hanging: false,
+            is_sse: false,
+            runs_tool: false,
+            head: None,
+        };
         let reply = AssertUnwindSafe(self.read(&asked, &call, &scrubber, &mut stream)).catch_unwind().await;
         let reply = match reply {
             Ok(reply) => reply,
@@ -136,10 +157,13 @@ impl Follower {
         if stream.is_hanging {
             self.judge.tell(News::Unhung);
         }
-        let is_stream = call.is_streamed.unwrap_or(stream.is_sse);
+        // Where the body could not be read, only a plain answer shows that it asked for no stream.
+        let is_stream =
+            call.is_streamed.unwrap_or(stream.is_sse || !stream.head.as_ref().is_some_and(Head::is_success));
         let probe = reply
             .filter(|_| is_stream)
             .map(|reply| verdict::of(&self.judge.upstream, &asked, call, scrubber, stream.head, reply));
+        self.has_recorded |= probe.is_some();
         self.judge.tell(News::Ended(probe.map(Box::new)));
     }
 
@@ -179,9 +203,15 @@ impl Follower {
                 }
                 Note::Tick { now, is_path_dead, is_unread } => {
                     let is_open = stop.is_none() && !decoder.as_ref().is_some_and(Decoder::is_settled);
-                    if is_unread || !is_open || !call.is_streamed.unwrap_or(stream.is_sse) {
+                    if is_unread
+                        || !is_open
+                        || !call
+                            .is_streamed
+                            .unwrap_or(stream.is_sse || (asked.is_stuck && stream.head.is_none()))
+                    {
                         stream.since = now;
                     }
+                    stream.runs_tool = decoder.as_ref().is_some_and(Decoder::runs_tool);
                     self.flag_hang(asked, call, stream, now, is_path_dead);
                 }
                 Note::End(facts, before) => {
@@ -203,8 +233,8 @@ impl Follower {
     /// Keepalives that go unanswered before the first token may only have met a firewall.
     fn flag_hang(&self, asked: &Asked, call: &Call, stream: &mut Stream, now: Time, is_path_dead: bool) {
         let silence_ms = now.ms_since(stream.since);
-        let hangs =
-            is_hang(stream.frames > 0, silence_ms) || (is_path_dead && stream.frames > 0 && silence_ms > 0.0);
+        let hangs = is_hang(stream.frames > 0 && !stream.runs_tool, silence_ms)
+            || (is_path_dead && stream.frames > 0 && silence_ms > 0.0);
         match (std::mem::replace(&mut stream.is_hanging, hangs), hangs) {
             (false, true) => self.judge.tell(News::Hanging(Hang {
                 started_at: asked.started_at,
@@ -242,3 +272,5 @@ impl Follower {
         facts
     }
 }
+
+const RETELL_MS: f64 = 10_000.0;

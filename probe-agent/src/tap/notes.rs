@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use probe_core::model::{Connection, End, Ending, Exchange, Mark, Offset, Request, Span, Time};
 use probe_core::probing::{Phase, Progress};
 use probe_core::tap::{Call, RequestHead, ResponseHead, Responses};
+use probe_core::verdict::is_hang;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -32,6 +33,8 @@ pub enum Note {
     },
     /// With one exchange that lacks its head and body, and where that begins in the connection's bytes each way.
     End(Box<Connection>, (u64, u64)),
+    /// The upstream could not be reached. It follows the request's end, if that is judged.
+    Unconnected(Box<Connection>),
     /// Kernel events up to this time are of no exchange that will be judged.
     Skip(Time),
 }
@@ -46,6 +49,8 @@ pub struct Asked {
     pub started_at: Timestamp,
     pub started: Time,
     pub client_port: u16,
+    /// The upstream has stopped taking the body.
+    pub is_stuck: bool,
 }
 
 /// Bounds what is held for the judge, over all connections.
@@ -120,8 +125,16 @@ impl Notes {
         Self {
             responses,
             progress,
-            asked: api
-                .map(|_| Box::new(Asked { head, body, started_at: Timestamp::now(), started, client_port })),
+            asked: api.map(|_| {
+                Box::new(Asked {
+                    head,
+                    body,
+                    started_at: Timestamp::now(),
+                    started,
+                    client_port,
+                    is_stuck: false,
+                })
+            }),
             is_begun: false,
             is_behind: false,
             request: Request::default(),
@@ -205,9 +218,15 @@ impl Notes {
         }
     }
 
-    /// Call this at each of `progress.next_look`.
-    pub fn look(&mut self, pipe: &Pipe, post: &Post) {
+    /// Call this at each of `progress.next_look`. `is_blocked` is whether some of the request waits for the upstream.
+    pub fn look(&mut self, pipe: &Pipe, is_blocked: bool, post: &Post) {
         let now = clock::now();
+        if let Some(asked) =
+            self.asked.as_mut().filter(|_| is_blocked && is_hang(false, now.ms_since(self.started)))
+        {
+            asked.is_stuck = true;
+            self.begin(post);
+        }
         if let Some(counters) =
             pipe.counters().filter(|_| now.since(pipe.mark.read) > probe_core::probing::KEEPALIVE / 2)
         {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use probe_core::model::{Attempt, Connection, Ending, Head, Reading, Record, Traffic, round_ms};
 use probe_core::probing::is_retryable;
 use probe_core::response::Evidence;
-use probe_core::tap::{Call, withhold};
+use probe_core::tap::{Call, Private};
 use probe_core::text::Scrubber;
 use probe_core::verdict::judge;
 
@@ -29,13 +29,14 @@ pub fn of(
     asked: &Asked,
     call: Call,
     mut scrubber: Scrubber,
-    head: Option<Head>,
+    mut head: Option<Head>,
     reply: Reply,
 ) -> Probe {
     let Reply { mut reading, answer, stop, mut connection } = reply;
     let is_json = asked.head.field("content-encoding").is_none() && call.is_streamed.is_some();
     let body = asked.body.as_ref().map(|(body, _)| &body[..]).filter(|_| is_json);
-    withhold(&mut reading, body, call.model.as_deref(), || {
+    let private = Private { request: body, answer: &answer, model: call.model.as_deref() };
+    private.withhold(&mut reading, head.as_mut(), || {
         let json = serde_json::from_slice(body.unwrap_or_default());
         let json = json.unwrap_or_else(|_| String::from_utf8_lossy(body.unwrap_or_default()).into());
         hide_body(&json, call.model.as_deref().unwrap_or(""), &mut scrubber);
@@ -43,6 +44,14 @@ pub fn of(
         scrubber
     });
 
+    // Our limits suit a probe's answer. An app may ask for an image.
+    let is_sound = head.as_ref().is_some_and(Head::is_success)
+        && reading.error.is_none()
+        && reading.end_marker.is_none();
+    let stop = stop.map(|stop| match stop {
+        Ending::PastLimit(limit) if is_sound => Ending::Unjudged(limit.to_string()),
+        stop => stop,
+    });
     let exchange = &mut connection.exchanges[0];
     (exchange.request.api, exchange.request.token_cap) = (call.api, call.token_cap);
     (exchange.head, exchange.body) = (head, reading.into());

@@ -19,6 +19,8 @@ pub fn find() -> Result<Offsets> {
         sock_protocol: at("sock.sk_protocol")?,
         sock_error: at("sock.sk_err")?,
         net_inode: at("net.ns.inum")?,
+        tcp_unacknowledged: at("tcp_sock.snd_una")?,
+        padding: 0,
         tcp_next_expected: at("tcp_sock.rcv_nxt")?,
         tcp_min_rtt: at("tcp_sock.rtt_min.s")? + at("minmax_sample.v")?,
         tcp_window: at("tcp_sock.rcv_wnd")?,

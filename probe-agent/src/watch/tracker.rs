@@ -101,6 +101,7 @@ impl Tracker {
         match (event.kind, event.state) {
             (kind::SEGMENT, _) if event.tcp_flags & (tcp_flag::RST | tcp_flag::SYN) != 0 => {}
             (kind::SEGMENT, _) => {
+                connection.on_unacknowledged(Seq(watched.unacknowledged));
                 connection.on_segment(Arrival {
                     at,
                     segment: segment(event),

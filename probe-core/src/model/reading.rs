@@ -38,6 +38,9 @@ pub struct Reading {
     /// The text that stood inside `<think>` tags. Where there is an answer, `answer_bytes` includes it.
     #[serde(default)]
     pub think_bytes: u64,
+    /// The last output was a call of a tool that the provider runs itself, such as a search. A silence follows that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_tool: bool,
     /// Each at most once, in the order in which they first showed.
     pub oddities: Vec<Oddity>,
     /// Whether plain iteration with the official SDK raises on the body's content; `None` if it was still reading when

@@ -35,6 +35,10 @@ impl<'a> Content<'a> {
         matches!(self, Self::Stream(reader) if reader.is_settled())
     }
 
+    pub fn runs_tool(&self) -> bool {
+        matches!(self, Self::Stream(reader) if reader.runs_tool())
+    }
+
     pub fn answer(&self) -> String {
         if let Self::Stream(reader) = self { reader.answer() } else { String::new() }
     }

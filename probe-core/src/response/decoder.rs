@@ -110,7 +110,12 @@ impl<'a> Decoder<'a> {
         self.with_plain(|plain| plain.content.is_settled())
     }
 
-    /// The text and tool arguments so far, raw. They are for scrubbing an error that quotes them.
+    /// See [`Reading::runs_tool`].
+    pub fn runs_tool(&self) -> bool {
+        self.with_plain(|plain| plain.content.runs_tool())
+    }
+
+    /// The text, reasoning and tool arguments so far, raw. They are for scrubbing an error that quotes them.
     pub fn answer(&self) -> String {
         self.with_plain(|plain| plain.content.answer())
     }

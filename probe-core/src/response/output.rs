@@ -13,6 +13,11 @@ use crate::text::is_invisible;
 pub struct Output {
     pub(super) text: TaggedText,
     pub(super) reasoning_bytes: u64,
+    /// Its start, for scrubbing an error that quotes it.
+    pub(super) reasoning: String,
+    pub(super) has_media: bool,
+    /// The latest output was a call of a tool that the provider runs itself, within the stream.
+    pub runs_tool: bool,
     pub(super) usage: Usage,
     pub(super) model: Option<String>,
     pub(super) finish: Option<Finish>,
@@ -52,11 +57,20 @@ impl Output {
         self.text(value);
     }
 
-    /// A piece of reasoning from a field of its own. Only its length is kept.
+    /// A piece of reasoning from a field of its own.
     pub fn reasoning(&mut self, value: &Value) {
         if let Some(text) = filled(value) {
             self.reasoning_bytes += text.len() as u64;
+            self.reasoning.extend((self.reasoning_bytes <= KEPT_REASONING_BYTES).then_some(text));
             self.found_words(text, FrameKind::Reasoning);
+        }
+    }
+
+    /// A piece of audio or an image, which is an answer though it has no text.
+    pub fn media(&mut self, value: &Value) {
+        if filled(value).is_some() {
+            self.has_media = true;
+            self.found(FrameKind::Text);
         }
     }
 
@@ -165,6 +179,7 @@ impl Output {
     /// White space after white space is no progress: a relay could drip it to hide a stall.
     fn found_words(&mut self, words: &str, kind: FrameKind) {
         let is_blank = words.chars().all(|c| c.is_whitespace() || c.is_control() || is_invisible(c));
+        self.runs_tool &= is_blank;
         let is_padding = std::mem::replace(&mut self.was_blank, is_blank) && is_blank;
         self.found(if is_padding { FrameKind::Keepalive } else { kind });
     }
@@ -177,6 +192,8 @@ impl Output {
         }
     }
 }
+
+const KEPT_REASONING_BYTES: u64 = 1 << 20;
 
 fn filled(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())

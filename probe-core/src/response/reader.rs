@@ -60,7 +60,11 @@ impl<'a> Reader<'a> {
 
     pub fn answer(&self) -> String {
         let output = &self.state.output;
-        output.calls.texts().chain([&output.text.all[..]]).collect()
+        output.calls.texts().chain([&output.reasoning[..], &output.text.all]).collect()
+    }
+
+    pub fn runs_tool(&self) -> bool {
+        self.state.output.runs_tool
     }
 
     pub fn finish(self, expectation: &Expectation) -> Reading {
@@ -338,7 +342,7 @@ impl State<'_> {
         let wanted =
             matches!(expectation, Expectation::Pattern(_) | Expectation::Call(_)) && grade.is_whole();
         let in_answer = if wanted { None } else { relay_error::in_answer(text, counting) };
-        let is_blank = !has_text && calls.is_empty();
+        let is_blank = !has_text && calls.is_empty() && !self.output.has_media;
         let think_bytes = (self.output.text.all.len() - text.len()) as u64;
         let splice = match (expectation, grade) {
             (Expectation::Count(count), Grade::Jumbled) => {
@@ -369,6 +373,7 @@ impl State<'_> {
             answer_bytes: if is_blank { 0 } else { output.answer_bytes().max(1) as u64 },
             reasoning_bytes: output.reasoning_bytes,
             think_bytes,
+            runs_tool: output.runs_tool,
             oddities: output.oddities,
             ..reading
         }

@@ -56,21 +56,21 @@ impl Call {
         let (trace_id, span_id) = id(1).zip(id(2)).unzip();
         let request_id =
             ["x-client-request-id", "x-request-id"].into_iter().find_map(|name| head.field(name));
+        let is_key = |name: &str| {
+            let mut keys = KEY_HEADERS.iter().filter_map(|header| head.field(header)?.split(' ').next_back());
+            keys.any(|key| key.len() >= SHORTEST_KEY && name.contains(key))
+        };
+        let kept = |name: Option<&str>| name.filter(|name| is_name(name) && !is_key(name)).map(String::from);
         Some(Self {
             api,
-            model: model.filter(|name| is_name(name)).map(String::from),
+            model: kept(model),
             token_cap: settings.as_ref().and_then(|settings| api.dialect().token_cap(settings)),
             is_streamed: if api == Api::Gemini {
                 Some(true)
             } else {
                 field("stream").map(|stream| *stream == true)
             },
-            caller: Caller {
-                port: 0,
-                request_id: request_id.filter(|id| is_name(id)).map(String::from),
-                trace_id,
-                span_id,
-            },
+            caller: Caller { port: 0, request_id: kept(request_id), trace_id, span_id },
         })
     }
 }
@@ -94,5 +94,8 @@ fn settings(body: &[u8]) -> Option<Value> {
     )
 }
 
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// Local servers take any word, such as their own name.
+const SHORTEST_KEY: usize = 12;
 const LONGEST_NAME: usize = 128;
 const LONGEST_SETTING: usize = 200;

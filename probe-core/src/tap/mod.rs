@@ -12,6 +12,6 @@ mod responses;
 mod tests;
 
 pub use self::call::Call;
-pub use self::privacy::withhold;
+pub use self::privacy::Private;
 pub use self::requests::{BadRequest, RequestHead, RequestPart, Requests};
-pub use self::responses::{ResponseHead, ResponsePart, Responses};
+pub use self::responses::{ResponseHead, ResponsePart, Responses, keep_redirect_local};

@@ -66,6 +66,11 @@ impl Responses {
         }
     }
 
+    /// Whether these bytes, which come next, begin a 3xx response.
+    pub fn begins_redirect(&self, bytes: &[u8]) -> bool {
+        self.body.is_none() && self.head.bytes.is_empty() && bytes.get(8..10) == Some(b" 3")
+    }
+
     /// Whether the body has no framing of its own, so that a FIN is its proper end.
     pub fn ends_with_close(&self) -> bool {
         self.body == Some(Body::UntilClose)
@@ -85,6 +90,27 @@ impl Responses {
         let status = response.code.filter(|_| is_whole).ok_or(NOT_HTTP)?;
         let version = if response.version == Some(0) { "HTTP/1.0" } else { "HTTP/1.1" };
         Ok(ResponseHead { status, version, fields: framing::owned(response.headers) })
+    }
+}
+
+/// Takes `origin` off the `Location` in the head that `bytes` begin with. Sent to what is another origin for it, a client
+/// would leave the tap, and drop its key.
+pub fn keep_redirect_local(bytes: &mut Vec<u8>, origin: &str) {
+    let mut room = framing::room_for_fields();
+    let mut response = httparse::Response::new(&mut room);
+    let fields =
+        if response.parse(bytes).is_ok_and(|status| status.is_complete()) { &*response.headers } else { &[] };
+    let is_own = |value: &&[u8]| {
+        value.split_at_checked(origin.len()).is_some_and(|(start, path)| {
+            start.eq_ignore_ascii_case(origin.as_bytes())
+                && !matches!(path, [_, b'/' | b'\\', ..])
+                && path.starts_with(b"/")
+        })
+    };
+    let location =
+        fields.iter().find(|field| field.name.eq_ignore_ascii_case("location")).map(|field| field.value);
+    if let Some(start) = location.filter(is_own).map(|value| value.as_ptr().addr() - bytes.as_ptr().addr()) {
+        bytes.drain(start..start + origin.len());
     }
 }
 

@@ -127,7 +127,7 @@ fn no_word_of_the_prompt_or_the_answer_is_left_in_a_reading() {
         let mut decoder = Decoder::new(Api::OpenaiChat, &head, &nothing);
         decoder.feed(body.as_bytes(), Mark::default(), drop).unwrap();
         let (answer, (mut reading, _)) = (decoder.answer(), decoder.finish(&Expectation::Anything));
-        withhold(&mut reading, request, Some("m-100000"), || {
+        Private { request, answer: &answer, model: Some("m-100000") }.withhold(&mut reading, None, || {
             let mut scrubber = Scrubber::default();
             scrubber.add_prose(&answer);
             scrubber
@@ -146,4 +146,46 @@ fn no_word_of_the_prompt_or_the_answer_is_left_in_a_reading() {
         kept(&format!("{error}\n\n"), Some(request)).contains("m-100000 refuses 'max_tokens', '[redacted]'")
     );
     assert!(!kept(&format!("{error}\n\n"), None).contains("refuses"));
+}
+
+#[test]
+fn single_words_reasoning_and_headers_that_echo_are_taken_out() {
+    let request = r#"{"model": "m", "messages": [{"content": "Zelda\nQuimby has leukemia, 她住在杭州. Is the content blocked?"}]}"#;
+    let body = concat!(
+        r#"data: {"choices": [{"delta": {"reasoning_content": "Perhaps chemotherapy"}}]}"#,
+        "\n\n",
+        r#"data: {"error": {"message": "Content blocked, sensitive words: ZELDA Quimby, leukem, 包含杭州, chemotherapy"}}"#,
+        "\n\n"
+    );
+    let fields = [("server", "Zelda Quimby"), ("cf-ray", "leukemia"), ("x-request-id", "req_Is-1234")];
+    let nothing = Scrubber::default();
+    let fields = fields.into_iter().map(|(name, value)| (name, value.as_bytes()));
+    let mut head = Head::new(200, "HTTP/1.1", fields, Mark::default(), &nothing);
+    let mut decoder = Decoder::new(Api::OpenaiChat, &head, &nothing);
+    decoder.feed(body.as_bytes(), Mark::default(), drop).unwrap();
+    let (answer, (mut reading, _)) = (decoder.answer(), decoder.finish(&Expectation::Anything));
+    let private = Private { request: Some(request.as_bytes()), answer: &answer, model: Some("m") };
+    private.withhold(&mut reading, Some(&mut head), Scrubber::default);
+    assert_eq!(
+        reading.error.unwrap().message,
+        "Content blocked, sensitive words: [redacted], [redacted], [redacted], [redacted]"
+    );
+    assert_eq!(head.headers.into_values().collect::<Vec<_>>(), ["[redacted]", "[redacted]", "req_Is-1234"]);
+}
+
+#[test]
+fn only_a_redirect_to_the_upstream_itself_is_made_relative() {
+    for (location, passed) in [
+        ("https://Relay.example/v2?a=1", "/v2?a=1"),
+        ("https://relay.example.org/v2", "https://relay.example.org/v2"),
+        ("https://relay.example//other.example/", "https://relay.example//other.example/"),
+        ("http://relay.example/v2", "http://relay.example/v2"),
+    ] {
+        let head = |location: &str| {
+            format!("HTTP/1.1 307 Moved\r\nLocation: {location}\r\n\r\nlocation: https://relay.example/\r\n")
+        };
+        let mut bytes = head(location).into_bytes();
+        super::keep_redirect_local(&mut bytes, "https://relay.example");
+        assert_eq!(String::from_utf8(bytes).unwrap(), head(passed));
+    }
 }

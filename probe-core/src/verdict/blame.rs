@@ -140,7 +140,13 @@ fn of_shortfall(shortfall: Shortfall, evidence: &Evidence) -> Blame {
     match (shortfall, evidence.reading.grade) {
         (Shortfall::OurCap, _) => Blame::Config,
         (Shortfall::Withheld, _) => Blame::Upstream,
-        (Shortfall::NoFinishReason | Shortfall::UnprovenLimit, _) => Blame::Unknown,
+        (Shortfall::NoFinishReason | Shortfall::UnprovenLimit | Shortfall::OwnLimit, _) => Blame::Unknown,
+        // Given a prompt that we do not know, such as a tool's result, a model can end its turn at once. That is billed too.
+        (Shortfall::Missing, Grade::Unchecked)
+            if finished && matches!(evidence.reading.usage.output, Some(1..=4)) =>
+        {
+            Blame::Unknown
+        }
         // A careless model also skips numbers, or stops one short.
         (Shortfall::Missing, Grade::Gapped { .. }) if finished => Blame::Unknown,
         (Shortfall::Missing, Grade::Short { got, of }) if finished && got + 1 == of => Blame::Unknown,

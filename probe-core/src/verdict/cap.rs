@@ -15,6 +15,8 @@ pub enum Shortfall {
     NoFinishReason,
     /// It claims a token limit that usage shows was not ours.
     ForeignLimit,
+    /// It claims a token limit, we set none, and the answer may be long enough for the model's own.
+    OwnLimit,
     /// It claims a token limit, and nothing that we saw fills ours.
     UnprovenLimit,
     /// Our own token cap was used up, as by reasoning, so the relay is not at fault.
@@ -41,7 +43,11 @@ pub(super) fn cut_a_good_answer(evidence: &Evidence) -> bool {
 /// For an answer that claims a token limit.
 pub(super) fn whose_limit(evidence: &Evidence) -> Shortfall {
     let (reading, Some(cap)) = (&evidence.reading, evidence.exchange.request.token_cap) else {
-        return Shortfall::ForeignLimit;
+        return if has_known_answer(evidence.reading.grade) {
+            Shortfall::ForeignLimit
+        } else {
+            Shortfall::OwnLimit
+        };
     };
     // A token is at least a byte long, so fewer bytes than the cap cannot have filled it.
     let is_in_sight =

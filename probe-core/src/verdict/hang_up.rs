@@ -3,9 +3,10 @@
 use crate::model::Span;
 use crate::response::Evidence;
 
-/// Whether so long a wait for output is a hang. A model may think for long before its first token, but not in mid-answer.
-pub fn is_hang(has_output: bool, silence_ms: f64) -> bool {
-    silence_ms > if has_output { MID_ANSWER_MS } else { BEFORE_OUTPUT_MS }
+/// Whether so long a wait for output is a hang. A model may think for long before its first token, or run a tool of its own,
+/// but not pause in mid-answer.
+pub fn is_hang(is_mid_answer: bool, silence_ms: f64) -> bool {
+    silence_ms > if is_mid_answer { MID_ANSWER_MS } else { BEFORE_OUTPUT_MS }
 }
 
 /// Time in which the client was not reading is its own.
@@ -13,7 +14,10 @@ pub(super) fn was_in_trouble(evidence: &Evidence) -> bool {
     let last = evidence.reading.content().next_back().map(|(_, frame)| frame.mark.read);
     let silence = Span { start: last.unwrap_or(evidence.asked_at()), end: evidence.exchange.end.mark.read };
     evidence.connection.path.dead().is_some()
-        || is_hang(last.is_some(), silence.ms() - evidence.connection.host.paused_ms(silence))
+        || is_hang(
+            last.is_some() && !evidence.reading.runs_tool,
+            silence.ms() - evidence.connection.host.paused_ms(silence),
+        )
 }
 
 const MID_ANSWER_MS: f64 = 5000.0;

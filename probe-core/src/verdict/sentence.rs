@@ -112,7 +112,7 @@ impl Verdict<'_> {
                 human_ms(outage.flagged.ms_since(outage.last_packet)),
                 human_ms(evidence.exchange.end.mark.read.ms_since(outage.last_packet)),
             ),
-            Self::Cancelled => format!("The client hung up {so_far}, with the stream in no trouble: it had waited {silence}."),
+            Self::Cancelled => format!("The client hung up {so_far}. It had waited {silence}, which is too short to call a hang."),
             Self::Unjudged(why) => format!("The request was passed on and not judged, because {why}."),
             Self::TimedOut => {
                 format!("The overall deadline passed {so_far}, at the end of {silence} without output.")
@@ -238,7 +238,7 @@ fn http_error(head: &Head, evidence: &Evidence) -> String {
         }
         (524, _) => ", Cloudflare's timeout: the server behind the gateway did not answer in time".into(),
         (300..400, Some(location)) => {
-            format!(", a redirect to “{location}”, which is never followed with a key")
+            format!(", a redirect to “{location}”, which we never follow")
         }
         _ => String::new(),
     };
@@ -287,6 +287,9 @@ fn because(shortfall: Shortfall, evidence: &Evidence) -> String {
         Shortfall::Missing => String::new(),
         Shortfall::NoFinishReason => ", so nothing shows that the answer is whole".into(),
         Shortfall::ForeignLimit => format!(". It claims a token limit, but {used}{cap}"),
+        Shortfall::OwnLimit => {
+            format!(". It claims a token limit: {used}{cap}, so it is the model's own or the relay's")
+        }
         Shortfall::UnprovenLimit => format!(
             ". It claims a token limit: {used}{cap}, but the output that came cannot have filled that. \
              If the model reasons unseen, raise --max-tokens"

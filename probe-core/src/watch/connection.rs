@@ -7,7 +7,7 @@ use super::arrival::Arrival;
 use super::findings::Findings;
 use super::requests::{RequestState, Requests, WatchedRequest};
 use super::segment_window::SegmentWindow;
-use crate::model::{Cause, Jitter, Stall, Tcp, TcpEnd, Time, round_ms};
+use crate::model::{Cause, Jitter, Seq, Stall, Tcp, TcpEnd, Time, round_ms};
 
 /// What `watch` prints of one connection. Fields that a probe's record also has keep their names.
 #[derive(Debug, Serialize)]
@@ -142,6 +142,11 @@ impl WatchedConnection {
     pub fn on_event(&mut self, at: Time, min_rtt_ms: Option<f64>) {
         self.latest = at;
         self.total.tcp.rtt_ms = min_rtt_ms.or(self.total.tcp.rtt_ms);
+    }
+
+    /// Where the client's unacknowledged bytes began before a segment. Without it, the first request has no size.
+    pub fn on_unacknowledged(&mut self, from: Seq) {
+        self.window.ack.get_or_insert(from);
     }
 
     /// Takes them in the order of arrival. It holds them, and judges them when a response ends or many have gathered.

@@ -40,18 +40,24 @@ pub fn is_keepalive(bytes: i64, frame_bytes: i64) -> bool {
 
 /// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
 pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
-    let (mut sends, mut began) = (1, runs.first()?.ready);
+    let (mut sends, mut began) = (vec![runs.first()?.len], runs[0].ready);
     (1..runs.len()).find(|&index| {
-        let (before, ready) = (&runs[index - 1], runs[index].ready);
+        let (before, Run { len, ready, .. }) = (&runs[index - 1], &runs[index]);
         let gap = ready - before.ready;
         let is_rest =
             before.len >= FULL_SEGMENT_BYTES && gap < ack_wait_ms && ready - began < LONGEST_SEND_MS;
         if gap > STALL_MS {
-            (sends, began) = (1, ready);
+            (sends, began) = (vec![*len], *ready);
         } else if gap >= SAME_SEND_MS && !is_rest {
-            (sends, began) = (sends + 1, ready);
+            sends.push(*len);
+            began = *ready;
+        } else if let Some(last) = sends.last_mut() {
+            *last += len;
         }
-        sends == OPENING_SENDS
+        // The events that open a response differ in size, but for two at a time.
+        let are_alike =
+            |sizes: &[i64; ALIKE_SENDS]| sizes.iter().all(|size| 8 * (size - sizes[0]).abs() <= sizes[0]);
+        sends.len() == OPENING_SENDS || (gap > PACED_MS && sends.last_chunk().is_some_and(are_alike))
     })
 }
 
@@ -67,6 +73,12 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow, origin: Time) -> Findi
     // But where all are large, or their sizes differ by a frame, even the smaller ones may hold several.
     let may_be_batches = is_opaque || larger - frame >= SMALLEST_FRAME_BYTES;
 
+    // One event with the tokens of a whole silence is only a little larger than any other.
+    let largest = percentile(&lengths, 90).unwrap_or(LARGEST_FRAME_BYTES);
+    let may_be_backlog = |run: &Run| 8 * run.len > 9 * largest;
+    let longest_gap =
+        content.windows(2).max_by(|a, b| (a[1].ready - a[0].ready).total_cmp(&(b[1].ready - b[0].ready)));
+
     let pieces = |runs: &[Run], frame: i64| -> Vec<Piece> {
         let frames = runs.iter().zip(counted..).flat_map(|(&Run { end, len, ready }, index)| {
             let frames = ((len + frame / 2) / frame).clamp(1, MOST_FRAMES_IN_A_SEGMENT) as usize;
@@ -79,11 +91,19 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow, origin: Time) -> Findi
             return PooledJitter::default();
         }
         let pieces = pieces(content, frame);
-        PooledJitter::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms)
+        let mut jitter =
+            PooledJitter::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms);
+        jitter.has_loss = flow.losses > 0;
+        jitter.has_backlog = longest_gap.is_some_and(|pair| may_be_backlog(&pair[1]));
+        jitter
     };
-    let doubt = |stall: Stall| Stall {
-        cause: if is_opaque && stall.cause != Cause::Network { Cause::Unknown } else { stall.cause },
-        ..stall
+    let doubt = |stall: Stall| match stall.cause {
+        Cause::Network => stall,
+        Cause::Generation if runs.get(stall.after_frame - counted + 1).is_some_and(may_be_backlog) => {
+            Stall { cause: Cause::Unknown, ..stall }
+        }
+        _ if is_opaque => Stall { cause: Cause::Unknown, ..stall },
+        _ => stall,
     };
     let stalls = attribute(&pieces(runs, frame), Some(flow))
         .stalls
@@ -99,8 +119,13 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow, origin: Time) -> Findi
 fn without_idle_notice(runs: &[Run]) -> &[Run] {
     let last_wait = (1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
     let is_short = |from: &usize| {
-        runs[*from..].iter().map(|run| run.len).sum::<i64>() <= IDLE_NOTICE_BYTES
-            && runs.len() - from <= CLOSING_EVENTS
+        // So many bytes can be half of a compressed answer.
+        let most = if usual_bytes(&runs[..*from]) < SMALLEST_FRAME_BYTES {
+            CONTROL_BYTES
+        } else {
+            IDLE_NOTICE_BYTES
+        };
+        runs[*from..].iter().map(|run| run.len).sum::<i64>() <= most && runs.len() - from <= CLOSING_EVENTS
     };
     // Pings can come for as long as the connection is idle.
     last_wait.filter(is_short).map_or(runs, |from| without_idle_notice(&runs[..from]))
@@ -123,6 +148,9 @@ fn without_closing(runs: &[Run]) -> &[Run] {
 pub const CONTROL_BYTES: i64 = 80;
 /// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
 const OPENING_SENDS: usize = 8;
+const ALIKE_SENDS: usize = 3;
+/// The events that open a response follow each other more quickly.
+const PACED_MS: f64 = 5.0;
 pub const FIRST_SEGMENTS: usize = 24;
 /// A Responses stream has the most.
 const CLOSING_EVENTS: usize = 4;

@@ -10,11 +10,15 @@ pub struct PooledJitter {
     gaps: usize,
     /// The coarsest sender's tick behind the parts of `jitter`.
     tick_ms: Option<f64>,
+    /// Also in an opening or a closing, which `jitter` leaves out.
+    pub has_loss: bool,
+    /// The longest gap ends in a segment that may be its backlog, as one large frame.
+    pub has_backlog: bool,
 }
 
 impl PooledJitter {
     pub fn of(jitter: Jitter, gaps: usize, tick_ms: Option<f64>) -> Self {
-        Self { jitter: Jitter { local: None, ..jitter }, gaps, tick_ms }
+        Self { jitter: Jitter { local: None, ..jitter }, gaps, tick_ms, ..Self::default() }
     }
 
     /// Variances pool by their numbers of gaps. A part that is unknown for any window is unknown for the whole.
@@ -34,11 +38,25 @@ impl PooledJitter {
             generation: pool(|jitter| jitter.generation),
             local: None,
         };
-        self.gaps += other.gaps;
+        (self.gaps, self.has_loss) = (self.gaps + other.gaps, self.has_loss || other.has_loss);
+        self.has_backlog |= other.has_backlog;
         self.tick_ms = [self.tick_ms, other.tick_ms].into_iter().flatten().reduce(f64::max);
     }
 
     pub fn source(&self) -> Option<Cause> {
-        self.jitter.total.filter(|_| self.gaps >= FEWEST_GAPS).map(|_| source(&self.jitter, self.tick_ms))
+        let total = self.jitter.total.filter(|_| self.gaps >= FEWEST_GAPS)?;
+        let is_slight = |part: Option<f64>, share: f64| part.is_some_and(|part| part < share * total);
+        Some(match source(&self.jitter, self.tick_ms) {
+            Cause::Network => Cause::Network,
+            _ if self.has_loss => Cause::Unknown,
+            Cause::Generation if self.has_backlog => Cause::Unknown,
+            // A sender that waits for its window or for an ACK sends batches too.
+            Cause::Buffer
+                if !(is_slight(self.jitter.network, 0.03) && is_slight(self.jitter.generation, 0.5)) =>
+            {
+                Cause::Unknown
+            }
+            source => source,
+        })
     }
 }

@@ -20,7 +20,7 @@ pub struct WatchedRequest {
     pub sent_bytes: u64,
     /// To the response's head, as a rule. `None` if nothing came.
     pub first_byte_ms: Option<f64>,
-    /// To its last byte, and then the silence before the end.
+    /// To its last byte, and then the silence before the end, unless it may have ended before that.
     pub duration_ms: f64,
     /// Of the response.
     pub bytes: u64,
@@ -174,7 +174,9 @@ impl Requests {
                     .first_byte
                     .filter(|_| row.sent_bytes > 0)
                     .map(|at| round_ms(at.ms_since(row.started))),
-                duration_ms: round_ms(last.ms_since(row.started) + silence),
+                duration_ms: round_ms(
+                    last.ms_since(row.started) + if state == RequestState::Unknown { 0.0 } else { silence },
+                ),
                 bytes: row.bytes,
                 silence_before_end_ms: round_ms(silence),
                 state,

@@ -4,7 +4,7 @@ use super::arrival::Arrival;
 use super::findings::Findings;
 use super::frames::{CONTROL_BYTES, is_keepalive, measure, opening, runs, usual_bytes};
 use super::sends::Sends;
-use crate::model::{Offset, STALL_MS, Segment, Seq, Time};
+use crate::model::{Cause, Offset, STALL_MS, Segment, Seq, Time};
 use crate::tcp::{Context, Flow, MIN_RECOVERY_MS};
 
 #[derive(Clone, Default)]
@@ -13,7 +13,7 @@ pub struct SegmentWindow {
     /// The first arrival was judged already. It stays so that the gap after it can be.
     has_carry: bool,
     /// The furthest that the peer has acknowledged.
-    ack: Option<Seq>,
+    pub ack: Option<Seq>,
     last: Option<Arrival>,
     /// Where the bytes that have arrived end, holes aside.
     highest: Option<Seq>,
@@ -124,7 +124,10 @@ impl SegmentWindow {
             }
             closed.extend(self.sends.look_closed().then_some(index));
         }
-        findings.stalls.retain(|(_, stall)| closed.binary_search(&stall.after_frame).is_err());
+        findings.stalls.retain(|(_, stall)| {
+            matches!(stall.cause, Cause::Network | Cause::Buffer)
+                || closed.binary_search(&stall.after_frame).is_err()
+        });
         findings.tcp.inbound_losses = Some(flow.losses);
         findings
     }

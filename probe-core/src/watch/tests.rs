@@ -304,3 +304,15 @@ fn the_first_token_of_a_request_that_overlaps_another_is_no_stall() {
     assert_eq!((later.stalls(), together.stalls()), (vec![], vec![]));
     assert!(later.summary().requests.last().unwrap().overlaps);
 }
+
+#[test]
+fn an_early_stall_is_found_after_three_like_frames_and_a_larger_frame_after_it_may_be_its_backlog() {
+    let (mut paused, mut held) = (Peer::new(), Peer::new());
+    paused.ask(0.0, 500).send(300.0, 400).tokens(4).send(2000.0, 200).tokens(40);
+    held.ask(0.0, 500).send(300.0, 400).tokens(4).send(2000.0, 280).tokens(40);
+    assert_eq!(
+        (paused.stalls(), held.stalls()),
+        (vec![(2000.0, Cause::Generation)], vec![(2000.0, Cause::Unknown)])
+    );
+    assert_eq!(held.summary().jitter_source, Some(Cause::Unknown));
+}

@@ -1,6 +1,6 @@
 //! Every outcome, from a connection that earns it, and with its blame.
 
-use probe_core::model::{Blame, Connection, End, Ending, Exchange, Failure, FailureKind, Outcome};
+use probe_core::model::{Blame, Connection, End, Ending, Exchange, Failure, FailureKind, Mark, Outcome};
 use probe_core::response::Evidence;
 use probe_core::verdict::judge;
 use probe_lab::answer::DONE;
@@ -61,7 +61,19 @@ fn cases() -> Vec<(Outcome, Option<Blame>, Connection)> {
         (Stalled, Some(Upstream), played(|a| half(a).forever(": ping\n\n", ms(1000)))),
         (SilentDrop, Some(Network), played(|a| half(a).inject(Fault::BlackHole))),
         (TimedOut, Some(Unknown), played(|a| a.paced(TIMEOUTS.idle / 2))),
+        // Through a tap.
+        (Cancelled, None, ended(Ending::HungUp, 4900.0)),
+        (Stalled, Some(Unknown), ended(Ending::HungUp, 5100.0)),
+        (Unjudged, None, ended(Ending::Unjudged("the tap was stopped".into()), 0.0)),
     ]
+}
+
+/// So long after half an answer.
+fn ended(how: Ending, silence_ms: f64) -> Connection {
+    let mut connection = played(|a| half(a).end(probe_lab::End::Hang));
+    let last = Evidence::of_last(&connection).reading.frames.last().unwrap().mark;
+    connection.exchanges[0].end = End { how, mark: Mark { read: last.read.plus_ms(silence_ms), ..last } };
+    connection
 }
 
 fn half(answer: &Answer) -> Script {

@@ -112,6 +112,7 @@ fn read_segment(sock: *const u8, skb: *const u8, event: &mut WatchEvent) -> Opti
     event.event.packets = read(head, shared_info + offset!(shinfo_packets))?;
     event.event.packet_len = read(head, shared_info + offset!(shinfo_packet_len))?;
     event.expected = read(sock, offset!(tcp_next_expected))?;
+    event.unacknowledged = read(sock, offset!(tcp_unacknowledged))?;
     event.window_end =
         read::<u32>(sock, offset!(tcp_window_start))?.wrapping_add(read(sock, offset!(tcp_window))?);
     Some(())

@@ -62,6 +62,7 @@ impl TapMetrics {
         match news {
             News::Began => drop(self.open.of(name, &[]).inc()),
             News::Hanging(_) => drop((self.hanging.of(name, &[]).inc(), self.hangs.of(name, &[]).inc())),
+            News::Unreachable(_) => {}
             News::Unhung => drop(self.hanging.of(name, &[]).dec()),
             News::Unrecorded(count) => drop(self.unrecorded.of(name, &[]).inc_by(*count)),
             News::Ended(probe) => {

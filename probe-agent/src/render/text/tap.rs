@@ -19,7 +19,7 @@ pub fn heading(address: SocketAddr, origin: &Url, given: &str) -> String {
     let path =
         if given.trim_end_matches('/').strip_prefix(origin.as_str()) == Some("v1") { "/v1" } else { "" };
     format!(
-        "Forwarding {} to {}. Make that the app's base URL; paths pass as they are. Times are UTC.\n",
+        "Forwarding {} to {}. Put that in the app's base URL, and keep its path. Times are UTC.\n",
         BOLD.on(format!("http://{address}{path}")),
         origin.origin().ascii_serialization()
     )

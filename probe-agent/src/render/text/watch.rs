@@ -80,6 +80,9 @@ fn request(line: &Line, request: &WatchedRequest) -> String {
     let silence = human_ms(request.silence_before_end_ms);
     let end = match request.state {
         RequestState::Hanging => BAD.on(format!(", hanging for {silence}")),
+        RequestState::Unknown if request.silence_before_end_ms > STALL_MS => {
+            format!(", then nothing for {silence}")
+        }
         _ if request.silence_before_end_ms > STALL_MS => format!(", the last {silence} silent"),
         _ => String::new(),
     };

@@ -98,6 +98,12 @@ impl Config {
             "{}: there is no [[target]] to probe",
             path.display()
         );
+        ensure!(
+            fixed.taps.iter().all(|tap| tap.listen != fixed.listen),
+            "{}: a [[tap]] and the metrics both listen on {}",
+            path.display(),
+            fixed.listen
+        );
         if let Some(kernel) =
             root.get("kernel").filter(|_| fixed.kernel == KernelUse::Off && !fixed.watches.is_empty())
         {

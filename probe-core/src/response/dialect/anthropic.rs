@@ -142,6 +142,7 @@ fn read_block(index: Option<u64>, block: &Value, output: &mut Output) {
     output.reasoning(&block["data"]);
     output.text(&block["text"]);
     if text(&block["type"]).ends_with("tool_use") {
+        output.runs_tool = block["type"] != "tool_use";
         let (arguments, has_id) = (&whole_arguments(&block["input"]), !text(&block["id"]).is_empty());
         output.tool(CallDelta { index, arguments, has_id, ..CallDelta::named(text(&block["name"])) });
     }

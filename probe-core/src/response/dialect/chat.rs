@@ -118,6 +118,9 @@ impl Dialect for Chat {
         );
         output.text(&delta["content"]);
         output.refusal(&delta["refusal"]);
+        [&delta["audio"]["data"], &delta["audio"]["transcript"], &delta["images"][0]["image_url"]["url"]]
+            .into_iter()
+            .for_each(|media| output.media(media));
         for part in items(&delta["content"]) {
             output.text(&part["text"]);
             items(&part["thinking"]).iter().for_each(|thought| output.reasoning(&thought["text"]));

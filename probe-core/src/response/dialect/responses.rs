@@ -139,6 +139,7 @@ fn read_item(index: Option<u64>, item: &Value, output: &mut Output) {
         }
         kind => CallDelta::named(item["name"].as_str().unwrap_or(kind)),
     };
+    output.runs_tool = !matches!(text(&item["type"]), "function_call" | "custom_tool_call");
     output.tool(CallDelta { index, ..call });
 }
 
