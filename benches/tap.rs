@@ -158,6 +158,7 @@ fn litellm(rig: &Rig, program: &str, upstream: &str) -> Daemon {
         ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
         ("LITELLM_MASTER_KEY", KEY),
         ("SSL_CERT_FILE", "ca.pem"),
+        ("REPEATED_STREAMING_CHUNK_LIMIT", "1000000"),
     ]);
     command.env("HOME", rig.dir.path()).arg("--config").arg(rig.write("litellm.yaml", route));
     Daemon::listening(rig, &rig.lab.client, "litellm", 4000, &mut command)
