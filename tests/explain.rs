@@ -114,7 +114,7 @@ fn run_serves_both_pages_beside_its_metrics() {
     page("/probes", 200, &format!("href=\"probes/{id}\""));
     page(&format!("/probes/{id}"), 200, "20 of the 40 numbers");
     page("/report?since=1h&tz=Asia/Shanghai", 200, "Asia/Shanghai");
-    page("/report?html=/tmp/x", 400, "--html");
+    page("/report?html=/tmp/x", 400, "has no `html`");
     page("/probes/zzz", 404, "no probe");
     drop(agent);
     assert_eq!(Agent::start(&rig, &config(&rig, "pages = false", "", &["forger"])).get("/report").0, 404);

@@ -19,6 +19,8 @@ mod interop;
 mod kept_response;
 mod kernel;
 mod layers;
+mod list;
+mod notices;
 mod otlp;
 mod own_trouble;
 mod package;

@@ -22,7 +22,7 @@ tests:
             exp_annotations:
               summary: P95 first token of slow is over its target
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfirsttokenslow"
-              probes: "http://vm/probes"
+              probes: "http://vm/probes?target=slow"
 
   - name: the relay's failures alert on the relay, and ours on us
     interval: 1m
@@ -44,7 +44,7 @@ tests:
             exp_annotations:
               summary: Over 10% of first tries to pool fail
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfailing"
-              probes: "http://vm/probes"
+              probes: "http://vm/probes?target=pool"
       - eval_time: 20m
         alertname: RelayRateLimiting
         exp_alerts:
@@ -74,7 +74,7 @@ tests:
             exp_annotations:
               summary: "Over 2% of streams from a are cut, dropped or stalled"
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayinterruptingstreams"
-              probes: "http://vm/probes"
+              probes: "http://vm/probes?target=a"
 
   - name: stalls in a tenth of streams alert, and in a fiftieth do not; a panic alerts
     interval: 1m
@@ -93,7 +93,7 @@ tests:
             exp_annotations:
               summary: Over 5% of streams from a freeze for more than a second
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaystalling"
-              probes: "http://vm/probes"
+              probes: "http://vm/probes?target=a"
       - eval_time: 70m
         alertname: ProbeAgentPanicked
         exp_alerts:
@@ -210,7 +210,7 @@ tests:
             exp_annotations:
               summary: Over 2% of the requests through a fail
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestsfailing"
-              probes: http://vm/probes
+              probes: "http://vm/probes?target=a"
       - eval_time: 30m
         alertname: TappedRequestsHanging
         exp_alerts:
@@ -218,7 +218,7 @@ tests:
             exp_annotations:
               summary: Requests through a are hanging
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestshanging"
-              probes: http://vm/probes
+              probes: "http://vm/probes?target=a"
       - eval_time: 30m
         alertname: WatchedConnectionsTroubled
         exp_alerts:
@@ -226,7 +226,7 @@ tests:
             exp_annotations:
               summary: Connections of a stall, hang or are cut
               runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#watchedconnectionstroubled"
-              probes: http://vm/probes
+              probes: "http://vm/probes?target=a"
 
   - name: an outbox that does not drain, and then overflows
     interval: 1m

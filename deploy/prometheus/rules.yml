@@ -71,7 +71,7 @@ groups:
         annotations:
           summary: "P95 first token of {{ $labels.target }} is over its target"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfirsttokenslow"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.target | urlquery }}"
       - alert: RelayFailing
         expr: target:relay_first_try_failures:ratio30m > 0.1 and target:relay_scored_failures:increase30m > 2.5
         for: 2m
@@ -79,7 +79,7 @@ groups:
         annotations:
           summary: "Over 10% of first tries to {{ $labels.target }} fail"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayfailing"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.target | urlquery }}"
       - alert: RelayInterruptingStreams
         expr: |
           target:relay_interruptions:ratio1h > 0.02
@@ -89,7 +89,7 @@ groups:
         annotations:
           summary: "Over 2% of streams from {{ $labels.target }} are cut, dropped or stalled"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relayinterruptingstreams"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.target | urlquery }}"
       - alert: RelayStalling
         expr: |
           target:relay_stalled_streams:ratio1h > 0.05
@@ -99,7 +99,7 @@ groups:
         annotations:
           summary: "Over 5% of streams from {{ $labels.target }} freeze for more than a second"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#relaystalling"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.target | urlquery }}"
       - alert: RelayRateLimiting
         expr: sum by (instance, target) (increase(relay_first_try_failures_total{blame="account_pool"}[30m])) > 2.5
         for: 2m
@@ -135,7 +135,7 @@ groups:
         annotations:
           summary: "Over 2% of the requests through {{ $labels.tap }} fail"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestsfailing"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.tap | urlquery }}"
       - alert: TappedRequestsHanging
         expr: sum by (instance, tap) (relay_tap_hanging_requests) > 0
         for: 2m
@@ -143,14 +143,14 @@ groups:
         annotations:
           summary: "Requests through {{ $labels.tap }} are hanging"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#tappedrequestshanging"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.tap | urlquery }}"
       - alert: WatchedConnectionsTroubled
         expr: sum by (instance, watch) (increase(relay_watch_troubled_connections_total[15m])) > 2.5
         labels: { severity: warning }
         annotations:
           summary: "Connections of {{ $labels.watch }} stall, hang or are cut"
           runbook_url: "file:///usr/share/doc/probe-agent/docs/runbooks.md#watchedconnectionstroubled"
-          probes: "http://{{ $labels.instance }}/probes"
+          probes: "http://{{ $labels.instance }}/probes?target={{ $labels.watch | urlquery }}"
 
   - name: probe-agent.agents
     rules:

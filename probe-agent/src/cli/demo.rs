@@ -131,7 +131,7 @@ fn write_pages(folder: &Path, kernel: &Arc<Kernel>, out: &mut impl Write) -> Res
     let [explain, ranking, audited] =
         ["explain.html", "report.html", "audit.html"].map(|name| folder.join(name));
     save(&audited, &html::audit::render(&card, jiff::Timestamp::now()))?;
-    save(&explain, &html::explain::render(&explanation))?;
+    save(&explain, &html::explain::render(&explanation, false))?;
     save(&ranking, &html::report::render(&report, &settings.zone, false))?;
     // Under sudo, what is new belongs to the person who asked.
     let owner = |name: &str| std::env::var(name).ok()?.parse().ok();

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::files::{Source, save};
 use crate::render::{html, text};
+use crate::settings::Search;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,19 +26,21 @@ pub struct Args {
     trace: Option<PathBuf>,
     /// How many probes to list
     #[arg(long, value_name = "N", default_value_t = 20, conflicts_with = "id")]
-    limit: u32,
+    limit: usize,
+    #[command(flatten)]
+    search: Search,
 }
 
 pub fn run(args: &Args) -> Result<bool> {
     let mut history = args.source.open()?;
     let mut out = anstream::stdout();
     let Some(id) = &args.id else {
-        write!(out, "{}", text::explain::list(&history.bad_probes(args.limit)?))?;
+        write!(out, "{}", text::explain::list(&history.list(&args.search, args.limit)?, &args.search))?;
         return Ok(true);
     };
     let explanation = history.explain(id.trim(), args.attempt)?;
     if let Some(path) = &args.html {
-        save(path, &html::explain::render(&explanation))?;
+        save(path, &html::explain::render(&explanation, false))?;
     }
     if let Some(path) = &args.trace {
         ensure!(!explanation.timeline.is_empty(), "this probe's trace was not kept");

@@ -29,7 +29,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<bool> {
     let settings = args.query.settings()?;
-    let (report, damage) = args.source.open()?.report(args.query.time()?, &settings)?;
+    let (mut report, damage) = args.source.open()?.report(args.query.time()?, &settings)?;
+    args.query.target.iter().for_each(|name| report.keep_only(name));
     if let Some(path) = &args.html {
         save(path, &html::report::render(&report, &settings.zone, false))?;
     }

@@ -3,6 +3,7 @@
 mod agent;
 mod audits;
 mod clients;
+mod notifier;
 mod observers;
 mod pages;
 mod server;
@@ -20,6 +21,7 @@ use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::agent::Agent;
+use self::notifier::Notifier;
 use self::observers::Outlets;
 use self::pages::Pages;
 use self::site::Site;
@@ -79,6 +81,7 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
     }
     let start = |tap: Tap| observers::start_tap(tap, kernel.clone(), tapped.clone(), outlets.clone());
     let taps: Vec<Running> = taps.into_iter().map(start).collect::<Result<_>>()?;
+    let notifier = Notifier::start(&fixed, outlets.clone(), own.notice_errors.clone())?;
     let agent = Rc::new(Agent { otlp, kernel, relays, own, writer, accounts: Default::default() });
 
     crate::runtime::block_on(async {
@@ -119,6 +122,7 @@ pub fn run(path: &Path, config: Config, log: &Queue, backlog: Backlog) -> Result
         anyhow::Ok(())
     })??;
 
+    notifier.stop();
     taps.into_iter().try_for_each(Running::finish)?;
     // Probes under way have just been dropped. Our stopping is no fault of a relay's, so they leave no record.
     let abandoned = agent.own.in_flight.get();
@@ -188,7 +192,7 @@ fn reload(path: &Path, fixed: &Fixed) -> Result<Config> {
     let config = Config::load(path)?;
     ensure!(
         config.fixed == *fixed,
-        "only a restart can change listen, pages, data_dir, kernel, [postgres], [otlp], [[tap]] or [[watch]]"
+        "only a restart can change listen, pages, data_dir, kernel, [postgres], [otlp], [[notify]], [[tap]] or [[watch]]"
     );
     Ok(config)
 }

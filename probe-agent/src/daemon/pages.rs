@@ -11,11 +11,13 @@ use axum::routing::get;
 use http::StatusCode;
 use probe_core::explain::NoSuchAttempt;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use url::form_urlencoded;
 
 use crate::render::html;
-use crate::settings::Query;
+use crate::settings::{Query, Search};
 use crate::store::sqlite::{DamageAlarm, Store};
 use crate::store::{History, NotFound};
 
@@ -26,52 +28,82 @@ pub struct Pages {
     pub damage: DamageAlarm,
 }
 
-/// One page is made at a time, because a report can take a hundred megabytes.
-type Source = State<Arc<Mutex<Pages>>>;
+/// Each lane makes one page at a time, because a report can take a hundred megabytes.
+type Lane = State<Arc<Mutex<Pages>>>;
 type Answer = Result<Html<String>, Refusal>;
 type Refusal = (StatusCode, String);
 
 impl Pages {
     pub fn router(self) -> Router {
+        let lane = || Arc::new(Mutex::new(self.clone()));
+        let list = get(async |lane: Lane, query: RawQuery| page(list(lane, query).await, "probes"))
+            .with_state(lane());
+        let probe = async |lane: Lane, id: Path<String>, query: RawQuery| {
+            page(probe(lane, id, query).await, "../probes")
+        };
+        let report = async |lane: Lane, query: RawQuery| page(report(lane, query).await, "probes");
         Router::new()
-            .route("/", get(list))
-            .route("/probes", get(list))
-            .route("/probes/{id}", get(probe))
-            .route("/report", get(report))
-            .with_state(Arc::new(Mutex::new(self)))
+            .route("/", list.clone())
+            .route("/probes", list)
+            .route("/probes/{id}", get(probe).with_state(lane()))
+            .route("/report", get(report).with_state(lane()))
     }
 }
 
-async fn list(source: Source) -> Answer {
-    make(source, |history, _| Ok(html::explain::list(&history.bad_probes(LISTED)?))).await
+async fn list(lane: Lane, query: RawQuery) -> Answer {
+    let search: Search = read(query)?;
+    search.time().map_err(mistake)?;
+    make(lane, move |history, _| Ok(html::list::render(&history.list(&search, LISTED)?, &search))).await
 }
 
-async fn probe(source: Source, Path(id): Path<String>, RawQuery(query): RawQuery) -> Answer {
+async fn probe(lane: Lane, Path(id): Path<String>, query: RawQuery) -> Answer {
     #[derive(Deserialize)]
     struct Which {
         attempt: Option<usize>,
     }
 
-    let Which { attempt } = serde_html_form::from_str(&query.unwrap_or_default()).map_err(mistake)?;
-    make(source, move |history, _| Ok(html::explain::render(&history.explain(&id, attempt)?))).await
+    let Which { attempt } = read(query)?;
+    make(lane, move |history, _| Ok(html::explain::render(&history.explain(id.trim(), attempt)?, true))).await
 }
 
-async fn report(source: Source, RawQuery(query): RawQuery) -> Answer {
-    let query = serde_html_form::from_str::<Query>(&query.unwrap_or_default());
-    let query = query
-        .map_err(|error| mistake(error.to_string().replace("unknown field `", "this page has no `--")))?;
+async fn report(lane: Lane, query: RawQuery) -> Answer {
+    let query: Query = read(query)?;
     let (time, settings) = (query.time().map_err(mistake)?, query.settings().map_err(mistake)?);
-    make(source, move |history, alarm| {
-        let (report, damage) = history.report(time, &settings)?;
+    make(lane, move |history, alarm| {
+        let (mut report, damage) = history.report(time, &settings)?;
         damage.iter().for_each(|error| alarm.check(error));
+        query.target.iter().for_each(|name| report.keep_only(name));
         Ok(html::report::render(&report, &settings.zone, true))
     })
     .await
 }
 
+/// A form sends its empty fields too. And the `+` of an offset that was typed into the address arrives as a space.
+fn read<T: DeserializeOwned>(RawQuery(query): RawQuery) -> Result<T, Refusal> {
+    let mut filled = form_urlencoded::Serializer::new(String::new());
+    for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+        let has_offset = |(before, _): &(&str, &str)| match &name[..] {
+            "tz" => matches!(*before, "" | "UTC"),
+            "since" | "until" => before.contains(':') && !value.ends_with("UTC"),
+            _ => false,
+        };
+        let offset =
+            value.rsplit_once(' ').filter(has_offset).map(|(before, offset)| format!("{before}+{offset}"));
+        if !value.trim().is_empty() {
+            filled.append_pair(&name, offset.as_deref().unwrap_or(value.trim()));
+        }
+    }
+    serde_html_form::from_str(&filled.finish())
+        .map_err(|error| mistake(error.to_string().replace("unknown field", "this page has no")))
+}
+
+fn page(answer: Answer, home: &str) -> Result<Html<String>, (StatusCode, Html<String>)> {
+    answer.map_err(|(status, why)| (status, Html(html::refusal(&why, home))))
+}
+
 /// On a thread of its own, since it reads the disk and can take seconds.
 async fn make(
-    State(source): Source,
+    State(source): Lane,
     render: impl FnOnce(&mut dyn History, &DamageAlarm) -> Result<String> + Send + 'static,
 ) -> Answer {
     let source = source.lock_owned().await;
@@ -81,21 +113,22 @@ async fn make(
     });
     made.await.unwrap_or_else(|_| Err(anyhow::anyhow!("its thread failed"))).map(Html).map_err(|error| {
         match error {
-            _ if error.is::<NotFound>() => (StatusCode::NOT_FOUND, format!("{error}\n")),
+            _ if error.is::<NotFound>() => (StatusCode::NOT_FOUND, error.to_string()),
             _ if error.is::<NoSuchAttempt>() => mistake(error),
             _ => {
                 tracing::warn!(error = format!("{error:#}"), "cannot make a page");
                 (
                     StatusCode::INTERNAL_SERVER_ERROR,
-                    "the page cannot be made; the agent's log says why\n".into(),
+                    "the page cannot be made; the agent's log says why".into(),
                 )
             }
         }
     })
 }
 
+/// The names of a query are those of the flags, without their dashes.
 fn mistake(error: impl std::fmt::Display) -> Refusal {
-    (StatusCode::BAD_REQUEST, format!("{error:#}\n"))
+    (StatusCode::BAD_REQUEST, format!("{error:#}").replace("--", ""))
 }
 
-const LISTED: u32 = 200;
+const LISTED: usize = 200;

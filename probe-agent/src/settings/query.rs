@@ -22,6 +22,9 @@ pub struct Query {
     /// Up to this time
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
+    /// Only this target or tap. Its rank and its incidents' scopes are still among all
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// The zone of the night peak and the heatmap, such as Asia/Shanghai or +08:00 [default: this host's]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     #[serde(deserialize_with = "parsed")]
@@ -88,6 +91,7 @@ impl FromStr for Zone {
 
     fn from_str(text: &str) -> Result<Self> {
         let offset = || {
+            let text = text.trim_start_matches("UTC");
             let time = jiff::fmt::temporal::Pieces::parse(&format!("2000-01-01T00:00{text}"))
                 .ok()?
                 .to_numeric_offset();

@@ -33,11 +33,13 @@ impl FromStr for Period {
     }
 }
 
-/// A moment: a time back from now, the start of a date in `zone`, or an RFC 3339 timestamp.
+/// A moment: a time back from now, a date or time in `zone`, or an RFC 3339 timestamp.
 pub fn moment(text: &str, zone: jiff::tz::TimeZone) -> Result<Timestamp> {
+    let text = text.trim();
     let ago = || Timestamp::now().checked_sub(text.parse::<Period>().ok()?.0).ok();
-    let date = || zone.to_timestamp(jiff::civil::Date::strptime("%F", text).ok()?.into()).ok();
-    let moment = text.parse().ok().or_else(date).or_else(ago);
+    let in_utc = || format!("{}Z", text.strip_suffix(" UTC")?).parse().ok();
+    let local = || zone.to_timestamp(text.parse().ok()?).ok();
+    let moment = text.parse().ok().or_else(in_utc).or_else(local).or_else(ago);
     moment.context("expected a time ago such as 7d, a date such as 2026-03-01, or a time such as 2026-03-01T21:00:00+08:00")
 }
 

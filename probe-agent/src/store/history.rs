@@ -1,5 +1,6 @@
 //! Reading the history, wherever it is kept.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
@@ -12,6 +13,7 @@ use probe_core::text::printable;
 
 use super::damage::is_damage;
 use super::entry::unpack_traces;
+use crate::settings::Search;
 
 /// Records come as their JSON.
 pub trait History {
@@ -24,11 +26,18 @@ pub trait History {
     /// The first two records, by id, whose id starts with `prefix`.
     fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>>;
 
-    /// The latest records that failed, stalled or were slow, newest first.
-    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>>;
+    /// The latest records of this time, newest first. A bad one failed, stalled or was slow.
+    fn latest(&mut self, time: Range<Timestamp>, only_bad: bool, count: u32) -> Result<Vec<String>>;
 
     /// The traces of a record, still packed.
     fn traces(&mut self, id: &str) -> Result<Option<Vec<u8>>>;
+}
+
+/// One page of a list, newest first.
+pub struct Page {
+    pub records: Vec<Record>,
+    /// The `until` of the next page, if there is one.
+    pub older: Option<Timestamp>,
 }
 
 /// The id is not that of exactly one record.
@@ -76,8 +85,28 @@ impl dyn History + '_ {
         Ok((record, traces.transpose().context("its traces cannot be read")?.unwrap_or_default()))
     }
 
-    pub fn bad_probes(&mut self, count: u32) -> Result<Vec<Record>> {
-        parse(self.latest_bad(count)?)
+    /// The latest `count` that match, and any more from the last one's millisecond, so that the next page can begin at a time.
+    pub fn list(&mut self, search: &Search, count: usize) -> Result<Page> {
+        let (mut time, mut records, mut seen) = (search.time()?, Vec::<Record>::new(), HashSet::new());
+        let ms = |record: &Record| record.started_at.as_millisecond();
+        loop {
+            // Each batch begins with the last millisecond of the one before.
+            let asked = BATCH + seen.len();
+            let batch = parse(self.latest(time.clone(), search.is_of_bad(), asked as u32)?)?;
+            for record in batch.iter().filter(|record| !seen.contains(&record.id) && search.matches(record)) {
+                if let Some(last) =
+                    records.last().map(ms).filter(|last| records.len() >= count && *last > ms(record))
+                {
+                    return Ok(Page { records, older: Some(Timestamp::from_millisecond(last)?) });
+                }
+                records.push(record.clone());
+            }
+            let Some(last) = batch.last().map(ms).filter(|_| batch.len() == asked) else {
+                return Ok(Page { records, older: None });
+            };
+            seen = batch.into_iter().filter(|record| ms(record) == last).map(|record| record.id).collect();
+            time.end = Timestamp::from_millisecond(last + 1)?;
+        }
     }
 
     /// If some records cannot be read, the report is of the rest and warns of it, and the error comes beside it.
@@ -103,5 +132,6 @@ fn parse(records: Vec<String>) -> Result<Vec<Record>> {
     records.iter().map(|json| serde_json::from_str(json).context("a stored record cannot be read")).collect()
 }
 
+const BATCH: usize = 256;
 /// Before and after a probe.
 const SAME_MINUTES: SignedDuration = SignedDuration::from_mins(5);

@@ -9,4 +9,4 @@ pub mod sqlite;
 
 pub use self::damage::is_damage;
 pub use self::entry::{Entry, unpack_traces};
-pub use self::history::{History, NotFound};
+pub use self::history::{History, NotFound, Page};

@@ -91,6 +91,14 @@ impl Report {
         }
     }
 
+    /// Leaves out all but one target or tap.
+    pub fn keep_only(&mut self, name: &str) {
+        self.targets.retain(|standing| standing.target == name);
+        self.tapped.retain(|tapped| tapped.target == name);
+        self.incidents.retain(|incident| incident.targets.contains(name));
+        self.incidents.iter_mut().for_each(|incident| incident.targets.retain(|target| target == name));
+    }
+
     /// The ranking of each model and workload.
     pub fn rankings(&self) -> BTreeMap<(Option<&str>, Workload), Vec<&Standing>> {
         let mut models: BTreeMap<_, Vec<_>> = BTreeMap::new();

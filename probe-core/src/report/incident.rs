@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::series::{Row, Samples, Series, timestamp};
@@ -33,7 +33,7 @@ pub struct Incident {
 }
 
 /// How far an incident reached, by what other targets and regions saw at the time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Scope {
@@ -367,5 +367,5 @@ const JOINED_HALF_STEPS: i64 = 5;
 /// A long hole in the data ends it.
 const LONGEST_SILENCE_STEPS: i64 = 10;
 /// Of a track's median first token.
-const SLOW_RATIO: f64 = 2.0;
+pub(super) const SLOW_RATIO: f64 = 2.0;
 const EXAMPLES: usize = 3;

@@ -5,6 +5,7 @@
 mod assembly;
 mod honesty;
 mod incident;
+mod notices;
 mod ranking;
 mod series;
 mod settings;
@@ -20,6 +21,7 @@ mod workloads;
 pub use self::assembly::Report;
 pub use self::honesty::CheckStanding;
 pub use self::incident::{Incident, Scope};
+pub use self::notices::{Event, Ledger, Notice};
 pub use self::ranking::headline;
 pub use self::series::Samples;
 pub use self::settings::Settings;

@@ -14,21 +14,16 @@ use opentelemetry_sdk::trace::{
 use prometheus_client::metrics::counter::Counter;
 use url::Url;
 
+use crate::export::client::client;
 use crate::probe::Probe;
-use crate::settings::{Collector, trust};
+use crate::settings::Collector;
 
 pub struct Otlp(BatchSpanProcessor);
 
 impl Otlp {
     pub fn start(collector: &Collector, errors: Counter) -> Result<Self> {
-        let own_cas = collector.ca_file.as_deref().map(trust::read_ca_file).transpose()?;
-        let client = reqwest::blocking::Client::builder()
-            .tls_backend_preconfigured(trust::client_config(own_cas.unwrap_or_default())?)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .timeout(EXPORT_TIMEOUT);
-        let exporter =
-            opentelemetry_otlp::SpanExporter::builder().with_http().with_http_client(client.build()?);
+        let client = client(collector.ca_file.as_deref(), EXPORT_TIMEOUT)?;
+        let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().with_http_client(client);
         let exporter = exporter
             .with_endpoint(collector.url.as_str())
             .build()

@@ -1,20 +1,31 @@
-//! The page about one probe, and the list of bad ones.
+//! The page about one probe.
 
 use maud::{Markup, html};
 use probe_core::explain::{Explanation, KeptResponse, Moment, remark};
 use probe_core::model::{Blame, Finding, Outcome, Record, human_ms};
+use probe_core::score::Facts;
 use serde_json::json;
 
-use super::parts::{badge, cells, document, probe_link, table};
+use super::parts::{badge, cells, document, query, table};
 use crate::render::figures::{self, Bar};
 use crate::render::text::explain::{about, response_note};
 use crate::render::text::probe::connection_facts;
 
-pub fn render(explanation: &Explanation) -> String {
+/// A `served` page links to the list and to the probe's other tries.
+pub fn render(explanation: &Explanation, served: bool) -> String {
     let Explanation { record, finding, .. } = explanation;
     let has_trace = !explanation.timeline.is_empty();
     let body = html! {
-        p.soft { (verdict(finding.outcome, finding.blame)) " " (about(record).join(" · ")) }
+        @if served {
+            nav {
+                a href="../probes" { "Bad probes" } " · "
+                a href={ "../probes?" (query(&[("target", &record.target)])) } { "This target's" }
+                @for attempt in (1..=record.attempts.len()).filter(|_| record.attempts.len() > 1) {
+                    " · " a href={ "?attempt=" (attempt) } { "Try " (attempt) }
+                }
+            }
+        }
+        p.soft { (result(record, finding.outcome, finding.blame)) " " (about(record).join(" · ")) }
         @for (index, sentence) in explanation.conclusions.iter().enumerate() {
             @if index == 0 { h1 { (sentence) } } @else { p { (sentence) } }
         }
@@ -52,22 +63,12 @@ pub fn render(explanation: &Explanation) -> String {
     )
 }
 
-pub fn list(records: &[Record]) -> String {
-    let row = |record: &Record| {
-        let (outcome, blame) = record.first_try();
-        let place = [record.started_at.strftime("%F %T").to_string(), record.target.clone()];
-        [vec![probe_link(&record.id)], cells(place), vec![verdict(outcome, blame)], cells([remark(record)])]
-            .concat()
-    };
-    let body = html! {
-        h1 { "Recent bad probes" }
-        p { a href="report" { "Report" } " · " a href="metrics" { "Metrics" } }
-        section {
-            @if records.is_empty() { p { "No probe has failed, stalled or been slow." } }
-            @else { (table(&["probe", "started (UTC)", "target", "first try", ""], records.iter().map(row))) }
-        }
-    };
-    document("Recent bad probes", None, body)
+/// A whole answer is not green if it was bad all the same.
+pub(super) fn result(record: &Record, outcome: Outcome, blame: Option<Blame>) -> Markup {
+    match Facts::of(record).is_bad() && outcome == Outcome::Completed {
+        true => badge(format!("{outcome} · {}", remark(record)), "unknown wraps"),
+        false => verdict(outcome, blame),
+    }
 }
 
 fn verdict(outcome: Outcome, blame: Option<Blame>) -> Markup {

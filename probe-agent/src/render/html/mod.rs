@@ -3,6 +3,9 @@
 pub mod audit;
 mod chart;
 pub mod explain;
+pub mod list;
 mod parts;
 pub mod perfetto;
 pub mod report;
+
+pub use self::parts::refusal;

@@ -68,3 +68,13 @@ pub fn probe_link(id: &str) -> Markup {
     let path = percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC);
     html! { a href={ "probes/" (path.to_string()) } { code { (id.chars().take(crate::render::text::explain::SHORT_ID).collect::<String>()) } } }
 }
+
+pub fn query(pairs: &[(&str, &str)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+/// Says why a page cannot be made. `home` is the way to the list from where it is served.
+pub fn refusal(why: &str, home: &str) -> String {
+    let body = html! { h1 { "This page cannot be shown" } p { (why) } p { a href=(home) { "Back to the list of probes" } } };
+    document("This page cannot be shown", None, body)
+}

@@ -7,6 +7,8 @@ use probe_core::text::printable;
 use super::layout::{field, paragraph};
 use super::style::{self, BAD, BOLD, DIM, PLAIN};
 use super::{probe, table};
+use crate::settings::Search;
+use crate::store::Page;
 
 pub fn render(explanation: &Explanation) -> String {
     let Explanation { record, finding, .. } = explanation;
@@ -93,9 +95,9 @@ fn moment(moment: Option<&Moment>) -> Vec<String> {
     vec![format!("{:.3}", moment.ms), moment.layer.to_string(), paint.on(printable(&moment.text))]
 }
 
-pub fn list(records: &[Record]) -> String {
+pub fn list(Page { records, older }: &Page, search: &Search) -> String {
     if records.is_empty() {
-        return "No probe has failed, stalled or been slow.\n".into();
+        return format!("{}\n", search.nothing_found());
     }
     let row = |record: &Record| {
         let (outcome, blame) = record.first_try();
@@ -111,7 +113,9 @@ pub fn list(records: &[Record]) -> String {
     };
     let rows: Vec<Vec<String>> = records.iter().map(row).collect();
     table::render(&["id", "started (UTC)", "target", "region", "first try", "blame", ""], &rows)
-        + "\nAdd an id to see why.\n"
+        + &older.map_or("\nAdd an id to see why.\n".into(), |until| {
+            format!("\nAdd an id to see why. For older ones, add --until {until}\n")
+        })
 }
 
 pub const SHORT_ID: usize = 12;

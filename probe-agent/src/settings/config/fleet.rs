@@ -42,7 +42,7 @@ pub fn otlp(table: &Table) -> Result<Option<Collector>> {
     needs(table, "endpoint", collector)
 }
 
-fn ca_file(value: Value) -> Result<PathBuf> {
+pub fn ca_file(value: Value) -> Result<PathBuf> {
     let path = value.path()?;
     trust::read_ca_file(&path).map(|_| path)
 }

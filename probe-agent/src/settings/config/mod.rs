@@ -1,6 +1,7 @@
 //! The config file of `run`. `deploy/config.toml` shows every key.
 
 mod fleet;
+mod notify;
 mod options;
 mod reader;
 mod tap;
@@ -14,6 +15,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 
 pub use self::fleet::Collector;
+pub use self::notify::{Format, Receiver};
 use self::reader::{Document, Table, Value};
 pub use self::target::Plan;
 use self::target::Shared;
@@ -43,6 +45,7 @@ pub struct Fixed {
     pub otlp: Option<Collector>,
     pub watches: Vec<watch::Watch>,
     pub taps: Vec<TapOptions>,
+    pub receivers: Vec<Receiver>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +79,7 @@ impl Config {
             otlp: fleet::otlp(&section("otlp")?)?,
             watches: watch::all(&root.read("watch", Value::tables)?.unwrap_or_default())?,
             taps: tap::all(&root.read("tap", Value::tables)?.unwrap_or_default())?,
+            receivers: notify::all(&root.read("notify", Value::tables)?.unwrap_or_default())?,
         };
         let region = root.read("region", Value::name)?;
         let (history, defaults) = (section("history")?, section("defaults")?);

@@ -131,8 +131,8 @@ impl Database {
         Ok(())
     }
 
-    fn column(&self, query: &str, parameter: &(dyn ToSql + Sync)) -> Result<Vec<String>> {
-        let rows = self.wait(self.client.query(query, &[parameter]))?;
+    fn column(&self, query: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<String>> {
+        let rows = self.wait(self.client.query(query, parameters))?;
         Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 
@@ -172,13 +172,14 @@ impl History for Database {
     }
 
     fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
-        self.column("SELECT record::text FROM probe_records WHERE id >= $1 AND id < $1 || chr(1114111) ORDER BY id LIMIT 2", &prefix)
+        self.column("SELECT record::text FROM probe_records WHERE id >= $1 AND id < $1 || chr(1114111) ORDER BY id LIMIT 2", &[&prefix])
     }
 
-    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>> {
+    fn latest(&mut self, time: Range<Timestamp>, only_bad: bool, count: u32) -> Result<Vec<String>> {
         self.column(
-            "SELECT record::text FROM probe_records WHERE bad ORDER BY started_at DESC LIMIT $1",
-            &i64::from(count),
+            "SELECT record::text FROM probe_records WHERE (bad OR NOT $1) AND started_at >= $2 AND started_at < $3 \
+             ORDER BY started_at DESC LIMIT $4",
+            &[&only_bad, &system_time(time.start), &system_time(time.end), &i64::from(count)],
         )
     }
 

@@ -30,11 +30,15 @@ impl History for Store {
     }
 
     fn starting_with(&mut self, prefix: &str) -> Result<Vec<String>> {
-        self.records("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2", prefix)
+        self.records("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2", [prefix])
     }
 
-    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>> {
-        self.records("bad ORDER BY started_ms DESC LIMIT ?", count)
+    fn latest(&mut self, time: Range<Timestamp>, only_bad: bool, count: u32) -> Result<Vec<String>> {
+        let bad = if only_bad { "bad AND " } else { "" };
+        self.records(
+            &format!("{bad}started_ms >= ? AND started_ms < ? ORDER BY started_ms DESC LIMIT ?"),
+            (time.start.as_millisecond(), time.end.as_millisecond(), count),
+        )
     }
 
     fn traces(&mut self, id: &str) -> Result<Option<Vec<u8>>> {
@@ -113,10 +117,10 @@ impl Store {
         Ok(())
     }
 
-    fn records(&self, condition: &str, parameter: impl rusqlite::ToSql) -> Result<Vec<String>> {
+    fn records(&self, condition: &str, parameters: impl rusqlite::Params) -> Result<Vec<String>> {
         let mut statement = self
             .connection
             .prepare(&format!("SELECT {} FROM records WHERE {condition}", self.record_column()))?;
-        statement.query_and_then([parameter], |row| Ok(self.json(row.get_ref(0)?)?))?.collect()
+        statement.query_and_then(parameters, |row| Ok(self.json(row.get_ref(0)?)?))?.collect()
     }
 }

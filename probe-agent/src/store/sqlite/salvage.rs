@@ -160,11 +160,16 @@ impl History for Salvaging {
         )
     }
 
-    fn latest_bad(&mut self, count: u32) -> Result<Vec<String>> {
+    fn latest(&mut self, time: Range<Timestamp>, only_bad: bool, count: u32) -> Result<Vec<String>> {
+        let during = time.start.as_millisecond()..time.end.as_millisecond();
         self.read(
-            |store| store.latest_bad(count),
+            |store| store.latest(time.clone(), only_bad, count),
             |remains| {
-                let latest = remains.in_order(|head| head.bad).into_iter().rev().take(count as usize);
+                let latest = remains
+                    .in_order(|head| (head.bad || !only_bad) && during.contains(&head.started_ms))
+                    .into_iter()
+                    .rev()
+                    .take(count as usize);
                 latest.filter_map(|(_, seq)| remains.json(seq)).collect()
             },
         )

@@ -1,4 +1,5 @@
 mod incidents;
+mod notices;
 mod slowdowns;
 mod verdicts;
 

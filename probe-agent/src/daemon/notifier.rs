@@ -1,0 +1,163 @@
+//! Looks for incidents in the history, and sees each notice through to each webhook.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use probe_core::model::Traffic;
+use probe_core::report::{Ledger, Notice, Samples};
+use prometheus_client::metrics::counter::Counter;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::observers::Outlets;
+use crate::export::notify::Webhook;
+use crate::settings::Fixed;
+use crate::store::History;
+use crate::store::sqlite::{Store, Task};
+
+/// Whether it is to stop. The lock is held from a post until that has been noted, so that a restart does not repeat it.
+#[derive(Clone, Default)]
+pub struct Notifier(Arc<Mutex<bool>>);
+
+/// It is kept in the history.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct State {
+    ledger: Ledger,
+    /// By each webhook's key, oldest first.
+    unsent: BTreeMap<String, VecDeque<Notice>>,
+}
+
+struct Worker {
+    data_dir: PathBuf,
+    outlets: Outlets,
+    errors: Counter,
+    state: State,
+    saved: Option<State>,
+}
+
+struct Sender {
+    webhook: Webhook,
+    next_try: Instant,
+    failures: u32,
+}
+
+impl Notifier {
+    pub fn start(fixed: &Fixed, outlets: Outlets, errors: Counter) -> Result<Self> {
+        let this = Self::default();
+        if fixed.receivers.is_empty() {
+            return Ok(this);
+        }
+        let pages = Url::parse(&format!("http://{}", fixed.listen))
+            .ok()
+            .filter(|_| fixed.pages && !fixed.listen.ip().is_unspecified());
+        let mut senders = Vec::new();
+        for receiver in &fixed.receivers {
+            let webhook = Webhook::new(receiver.clone(), pages.clone(), outlets.region.clone())?;
+            senders.push(Sender { webhook, next_try: Instant::now(), failures: 0 });
+        }
+        let saved: Option<State> =
+            Store::open(&fixed.data_dir).and_then(|store| store.state(KEY)).unwrap_or_default();
+        let mut state =
+            saved.clone().unwrap_or(State { ledger: Ledger::new(Timestamp::now()), unsent: BTreeMap::new() });
+        let unsent = |sender: &Sender| {
+            (sender.webhook.key.clone(), state.unsent.remove(&sender.webhook.key).unwrap_or_default())
+        };
+        state.unsent = senders.iter().map(unsent).collect();
+        let (worker, stop) =
+            (Worker { data_dir: fixed.data_dir.clone(), outlets, errors, state, saved }, this.clone());
+        std::thread::Builder::new().name("notifier".into()).spawn(move || worker.run(senders, &stop))?;
+        Ok(this)
+    }
+
+    /// Waits for a post that is under way.
+    pub fn stop(&self) {
+        self.0.lock().into_iter().for_each(|mut is_stopped| *is_stopped = true);
+    }
+}
+
+impl Worker {
+    fn run(mut self, mut senders: Vec<Sender>, notifier: &Notifier) {
+        let mut next_look = Instant::now();
+        loop {
+            let began = Instant::now();
+            if began >= next_look {
+                // A history that cannot be read has an alert of its own.
+                if let Err(error) = self.look() {
+                    tracing::debug!(error = format!("{error:#}"), "cannot look for incidents");
+                }
+                next_look = began + began.elapsed() * LOOKS_SHARE;
+            }
+            for sender in &mut senders {
+                let Some(_running) = notifier.0.lock().ok().filter(|is_stopped| !**is_stopped) else {
+                    return;
+                };
+                self.send(sender);
+                self.save();
+            }
+            std::thread::sleep(TURN);
+        }
+    }
+
+    fn look(&mut self) -> Result<()> {
+        let (mut samples, since) = (Samples::default(), Timestamp::now().saturating_sub(LOOK_BACK)?);
+        Store::open(&self.data_dir)?.scan_facts(since..Timestamp::MAX, &mut |facts| {
+            let region = self.outlets.region.as_deref();
+            let own = facts
+                .filter(|facts| facts.traffic == Traffic::Scheduled && facts.region.as_deref() == region);
+            own.into_iter().for_each(|facts| samples.add(facts));
+        })?;
+        let news = self.state.ledger.update(samples);
+        for unsent in self.state.unsent.values_mut() {
+            unsent.extend(news.iter().cloned());
+            unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, Sender { webhook, next_try, failures }: &mut Sender) {
+        let Some(unsent) = self.state.unsent.get_mut(&webhook.key).filter(|_| Instant::now() >= *next_try)
+        else {
+            return;
+        };
+        let Some(notice) = unsent.front() else { return };
+        match webhook.post(notice) {
+            Ok(()) => {
+                tracing::info!(to = webhook.host(), target = notice.target, event = ?notice.event, "sent a notice");
+                unsent.pop_front();
+                *failures = 0;
+            }
+            Err(error) => {
+                tracing::warn!(
+                    to = webhook.host(),
+                    error = format!("{error:#}"),
+                    "cannot send a notice; it is tried again"
+                );
+                self.errors.inc();
+                *failures += 1;
+            }
+        }
+        *next_try = Instant::now()
+            + webhook.pause().saturating_mul(2_u32.saturating_pow(*failures)).min(LONGEST_PAUSE);
+    }
+
+    fn save(&mut self) {
+        if self.saved.as_ref() != Some(&self.state)
+            && let Ok(json) = serde_json::to_string(&self.state)
+        {
+            self.outlets.inbox.submit(Task::State(KEY.into(), json));
+            self.saved = Some(self.state.clone());
+        }
+    }
+}
+
+const KEY: &str = "notices";
+const TURN: Duration = Duration::from_secs(1);
+const LOOK_BACK: SignedDuration = SignedDuration::from_hours(24);
+/// Looking takes at most one part in so many of a core.
+const LOOKS_SHARE: u32 = 100;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MOST_UNSENT: usize = 200;
