@@ -1,5 +1,7 @@
 //! Guesses where a response's content begins and ends, and its frames, from the sizes and times of its segments.
 
+use std::ops::Range;
+
 use super::findings::Findings;
 use super::pooled_jitter::PooledJitter;
 use crate::model::{Cause, Offset, STALL_MS, Stall, Time};
@@ -38,26 +40,64 @@ pub fn is_keepalive(bytes: i64, frame_bytes: i64) -> bool {
     bytes <= CONTROL_BYTES && 2 * bytes < frame_bytes
 }
 
-/// How many runs come before the response surely flows, if it does. Until its first token, no wait is a stall.
-pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<usize> {
-    let (mut sends, mut began) = (vec![runs.first()?.len], runs[0].ready);
-    (1..runs.len()).find(|&index| {
-        let (before, Run { len, ready, .. }) = (&runs[index - 1], &runs[index]);
-        let gap = ready - before.ready;
-        let is_rest =
-            before.len >= FULL_SEGMENT_BYTES && gap < ack_wait_ms && ready - began < LONGEST_SEND_MS;
-        if gap > STALL_MS {
-            (sends, began) = (vec![*len], *ready);
-        } else if gap >= SAME_SEND_MS && !is_rest {
-            sends.push(*len);
-            began = *ready;
-        } else if let Some(last) = sends.last_mut() {
-            *last += len;
+/// Runs that left the peer as one write.
+struct Write {
+    runs: Range<usize>,
+    bytes: i64,
+    /// Since the write before.
+    gap_ms: f64,
+}
+
+fn writes(runs: &[Run], ack_wait_ms: f64) -> Vec<Write> {
+    let mut writes: Vec<Write> = Vec::new();
+    for (index, run) in runs.iter().enumerate() {
+        let before = &runs[index.saturating_sub(1)];
+        let gap_ms = run.ready - before.ready;
+        let is_rest = |write: &&mut Write| {
+            let is_recent = gap_ms < ack_wait_ms.min(STALL_MS)
+                && run.ready - runs[write.runs.start].ready < LONGEST_SEND_MS;
+            gap_ms < SAME_SEND_MS || (before.len >= FULL_SEGMENT_BYTES && is_recent)
+        };
+        match writes.last_mut().filter(is_rest) {
+            Some(write) => (write.runs.end, write.bytes) = (index + 1, write.bytes + run.len),
+            None => writes.push(Write { runs: index..index + 1, bytes: run.len, gap_ms }),
         }
+    }
+    writes
+}
+
+/// The start of a response, in which no wait is a stall: its first token may be yet to come.
+pub struct Opening {
+    pub runs: usize,
+    /// It ends in a write as large as several frames, which may be first tokens that were held.
+    pub may_hold_tokens: bool,
+}
+
+/// `None` until the response surely flows.
+pub fn opening(runs: &[Run], ack_wait_ms: f64) -> Option<Opening> {
+    let (writes, mut close) = (writes(runs, ack_wait_ms), 0);
+    writes.iter().enumerate().find_map(|(index, write)| {
+        close = if write.gap_ms > STALL_MS { 1 } else { close + 1 };
         // The events that open a response differ in size, but for two at a time.
-        let are_alike =
-            |sizes: &[i64; ALIKE_SENDS]| sizes.iter().all(|size| 8 * (size - sizes[0]).abs() <= sizes[0]);
-        sends.len() == OPENING_SENDS || (gap > PACED_MS && sends.last_chunk().is_some_and(are_alike))
+        let alike = writes[..=index]
+            .last_chunk::<ALIKE_SENDS>()
+            .filter(|last| last.iter().all(|other| 8 * (other.bytes - write.bytes).abs() <= write.bytes));
+        // Pings are alike too, but small and far apart.
+        let first = match alike {
+            Some([first, ..]) if write.bytes > LARGEST_FRAME_BYTES && write.gap_ms > PACED_MS => {
+                first.runs.end - 1
+            }
+            Some(_) if close >= ALIKE_SENDS && write.gap_ms > PACED_MS => write.runs.start,
+            _ if close == OPENING_SENDS => write.runs.start,
+            _ => return None,
+        };
+        let is_held = |pair: &[Write]| {
+            pair[0].gap_ms > HELD_MS && pair[0].bytes > 3 * write.bytes && pair[1].gap_ms < 3.0 * write.gap_ms
+        };
+        Some(Opening {
+            runs: first,
+            may_hold_tokens: writes[index.saturating_sub(ALIKE_SENDS + 1)..=index].windows(2).any(is_held),
+        })
     })
 }
 
@@ -93,7 +133,7 @@ pub fn measure(runs: &[Run], counted: usize, flow: &Flow, origin: Time) -> Findi
         let pieces = pieces(content, frame);
         let mut jitter =
             PooledJitter::of(attribute(&pieces, Some(flow)).jitter, pieces.len() - 1, flow.tick_ms);
-        jitter.has_loss = flow.losses > 0;
+        jitter.is_partial = flow.losses > 0;
         jitter.has_backlog = longest_gap.is_some_and(|pair| may_be_backlog(&pair[1]));
         jitter
     };
@@ -148,6 +188,8 @@ fn without_closing(runs: &[Run]) -> &[Run] {
 pub const CONTROL_BYTES: i64 = 80;
 /// One more than two TLS session tickets, the headers, and the four events that open a Responses stream.
 const OPENING_SENDS: usize = 8;
+/// After a response's head.
+const HELD_MS: f64 = 100.0;
 const ALIKE_SENDS: usize = 3;
 /// The events that open a response follow each other more quickly.
 const PACED_MS: f64 = 5.0;

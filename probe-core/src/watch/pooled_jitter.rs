@@ -10,8 +10,8 @@ pub struct PooledJitter {
     gaps: usize,
     /// The coarsest sender's tick behind the parts of `jitter`.
     tick_ms: Option<f64>,
-    /// Also in an opening or a closing, which `jitter` leaves out.
-    pub has_loss: bool,
+    /// There was a loss or a held opening, which `jitter` may leave out.
+    pub is_partial: bool,
     /// The longest gap ends in a segment that may be its backlog, as one large frame.
     pub has_backlog: bool,
 }
@@ -38,7 +38,7 @@ impl PooledJitter {
             generation: pool(|jitter| jitter.generation),
             local: None,
         };
-        (self.gaps, self.has_loss) = (self.gaps + other.gaps, self.has_loss || other.has_loss);
+        (self.gaps, self.is_partial) = (self.gaps + other.gaps, self.is_partial || other.is_partial);
         self.has_backlog |= other.has_backlog;
         self.tick_ms = [self.tick_ms, other.tick_ms].into_iter().flatten().reduce(f64::max);
     }
@@ -48,7 +48,7 @@ impl PooledJitter {
         let is_slight = |part: Option<f64>, share: f64| part.is_some_and(|part| part < share * total);
         Some(match source(&self.jitter, self.tick_ms) {
             Cause::Network => Cause::Network,
-            _ if self.has_loss => Cause::Unknown,
+            _ if self.is_partial => Cause::Unknown,
             Cause::Generation if self.has_backlog => Cause::Unknown,
             // A sender that waits for its window or for an ACK sends batches too.
             Cause::Buffer

@@ -2,7 +2,7 @@
 
 use super::arrival::Arrival;
 use super::findings::Findings;
-use super::frames::{CONTROL_BYTES, is_keepalive, measure, opening, runs, usual_bytes};
+use super::frames::{CONTROL_BYTES, Opening, is_keepalive, measure, opening, runs, usual_bytes};
 use super::sends::Sends;
 use crate::model::{Cause, Offset, STALL_MS, Segment, Seq, Time};
 use crate::tcp::{Context, Flow, MIN_RECOVERY_MS};
@@ -106,16 +106,22 @@ impl SegmentWindow {
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
-        let opening = if self.is_flowing { Some(0) } else { opening(&runs, flow.ack_wait_ms()) };
+        let opening = if self.is_flowing {
+            Some(Opening { runs: 0, may_hold_tokens: false })
+        } else {
+            opening(&runs, flow.ack_wait_ms())
+        };
         self.is_flowing = opening.is_some();
         self.frame_bytes = self.is_flowing.then_some(frame_bytes);
-        let opening = opening.unwrap_or(runs.len());
+        let Opening { runs: opening, may_hold_tokens } =
+            opening.unwrap_or(Opening { runs: runs.len(), may_hold_tokens: false });
 
         let carried = usize::from(self.has_carry);
         self.arrivals.extend(self.carry(&arrivals, &flow, frame_bytes));
         self.has_carry = !self.arrivals.is_empty();
         self.highest.take_if(|_| !self.has_carry);
         let mut findings = measure(&runs[opening..], counted + opening, &flow, first.at);
+        findings.guesses.iter_mut().for_each(|guess| guess.is_partial |= may_hold_tokens);
         // On HTTP/2, what follows the end of one response can be the first token of another.
         let mut closed = Vec::new();
         for (index, run) in (counted..).zip(&runs) {

@@ -316,3 +316,18 @@ fn an_early_stall_is_found_after_three_like_frames_and_a_larger_frame_after_it_m
     );
     assert_eq!(held.summary().jitter_source, Some(Cause::Unknown));
 }
+
+#[test]
+fn large_batches_far_apart_are_stalls_and_held_first_tokens_are_no_even_flow() {
+    let (mut batched, mut held) = (Peer::new(), Peer::new());
+    batched
+        .ask(0.0, 500)
+        .send(300.0, 400)
+        .send(3000.0, 1100)
+        .send(1500.0, 1100)
+        .send(1500.0, 1100)
+        .send(500.0, 700);
+    assert_eq!(batched.stalls(), [(1500.0, Cause::Unknown); 2]);
+    held.ask(0.0, 500).send(300.0, 400).send(700.0, 1100).tokens(40);
+    assert_eq!((held.stalls(), held.summary().jitter_source), (vec![], Some(Cause::Unknown)));
+}
