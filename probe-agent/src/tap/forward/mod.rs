@@ -1,28 +1,27 @@
 //! One client's connection and its upstream. Bytes are passed on first, and looked at afterwards.
 
+mod close;
+
 use std::future::poll_fn;
-use std::net::Shutdown;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use probe_core::model::{Close, Connection, Cut, End, Ending, Exchange, Mark, Span, Time};
+use probe_core::model::{Close, Connection, End, Ending, Exchange, Mark, Span, Time};
 use probe_core::tap::{BadRequest, RequestPart, Requests, ResponsePart, keep_redirect_local};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::connect;
 use super::notes::{Held, Note, Notes, Post, Room};
+use crate::clock;
 use crate::kernel::Kernel;
 use crate::settings::Upstream;
-use crate::transport::dial::redial;
 use crate::transport::pipe::{Arrived, Pipe};
-use crate::transport::socket::Counters;
-use crate::{clock, host};
 
 /// What all of a tap's connections share.
 pub struct Shared {
@@ -368,137 +367,6 @@ impl Link {
         self.post.send(Note::Unconnected(Box::new(Connection { exchanges, ..self.facts.clone() })));
         false
     }
-
-    /// The client meets the end that the relay gave, and never a tidier one.
-    async fn close(mut self, stop: Stop) {
-        let at = clock::now();
-        match stop {
-            Stop::Upstream(how) => {
-                let is_orderly = matches!(how, Ending::Cut(Cut::Closed | Cut::ClosedAbruptly));
-                let ends_body =
-                    is_orderly && self.notes.as_ref().is_some_and(|notes| notes.responses.ends_with_close());
-                if is_orderly {
-                    let _ = self.client.shutdown().await;
-                    self.await_fin().await;
-                }
-                self.end_exchange(if ends_body { Ending::BodyEnd } else { how }, at);
-                self.pipe = None;
-                if is_orderly { self.linger().await } else { self.reset().await }
-            }
-            Stop::Client(close) => {
-                self.pass_on_hang_up().await;
-                self.end_exchange(Ending::HungUp, at);
-                if close == Close::Fin {
-                    self.stop_reading(Reading::Nothing);
-                    self.deliver_the_rest().await;
-                    if self.pipe.as_ref().is_some_and(|pipe| pipe.close == Some(Close::Reset)) {
-                        self.reset().await;
-                    }
-                }
-            }
-            Stop::Refused(why) => {
-                if self.notes.take().is_none() || self.pipe.is_none() {
-                    let text = format!("probe-agent tap: {why}\n");
-                    let head = format!(
-                        "HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
-                        text.len()
-                    );
-                    let _ = timeout(LAST_WORDS, self.client.write_all((head + &text).as_bytes())).await;
-                }
-                let _ = self.client.shutdown().await;
-                self.linger().await;
-            }
-            Stop::Shutdown if self.is_idle() => {}
-            Stop::Shutdown | Stop::Unconnected => {
-                self.end_exchange(Ending::Unjudged("the tap was stopped before it ended".into()), at);
-                let _ = self.client.set_zero_linger();
-            }
-        }
-    }
-
-    /// A FIN often comes just behind a close_notify, and says who closed.
-    async fn await_fin(&mut self) {
-        if let Some(pipe) = self.pipe.as_mut().filter(|pipe| pipe.close.is_none() && self.notes.is_some()) {
-            let mark = pipe.mark;
-            let _ = timeout(FIN_WAIT, poll_fn(|cx| pipe.poll_read(cx, &mut Arrived::default()))).await;
-            pipe.mark = mark;
-        }
-    }
-
-    /// Closing with bytes unread would send a reset, which can overtake the end of the response.
-    async fn linger(&mut self) {
-        let _ = timeout(LAST_WORDS, tokio::io::copy(&mut self.client, &mut tokio::io::sink())).await;
-    }
-
-    /// A reset discards what has not left, so the client first gets all that came before it.
-    async fn reset(&mut self) {
-        let is_drained =
-            || Counters::of(&socket2::SockRef::from(&self.client)).is_none_or(|counters| counters.is_sent());
-        let drained = async {
-            while !is_drained() && *self.shared.life.borrow() != Life::Over {
-                sleep(LOOK_EVERY).await;
-            }
-        };
-        let _ = timeout(PATIENCE, drained).await;
-        let _ = self.client.set_zero_linger();
-    }
-
-    /// Our FIN cancels the request. It also tests a path that seems dead, since some firewalls drop only keepalives.
-    async fn pass_on_hang_up(&mut self) {
-        let _ = timeout(
-            LAST_WORDS,
-            poll_fn(|cx| {
-                self.send(cx);
-                if self.to_upstream.is_empty() || self.pipe.is_none() {
-                    Poll::Ready(())
-                } else {
-                    Poll::Pending
-                }
-            }),
-        )
-        .await;
-        let Some(pipe) = &self.pipe else { return };
-        let _ = pipe.socket().shutdown(Shutdown::Write);
-        let Some(path) =
-            self.notes.as_mut().map(|notes| &mut notes.progress.path).filter(|path| path.dead().is_some())
-        else {
-            return;
-        };
-        sleep(TEST_WAIT).await;
-        let peer = self.facts.peer.as_deref().and_then(|peer| peer.parse().ok());
-        if path.passes_keepalives.is_none()
-            && pipe.counters().is_some_and(|counters| counters.tcp_info().silence <= TEST_WAIT)
-        {
-            (path.outage, path.passes_keepalives) = (None, Some(false));
-        } else if let Some(peer) = peer {
-            self.facts.host.offline_at = host::is_offline(peer).then(clock::now);
-            // If a new connection comes up, the path had forgotten only this one.
-            if self.facts.reused_after.is_some() {
-                self.facts.checks.reconnects = Some(redial(peer, None, TEST_WAIT).await.is_ok());
-            }
-        }
-    }
-
-    /// A client may close only its own side, and read on.
-    async fn deliver_the_rest(&mut self) {
-        let mut life = self.shared.life.clone();
-        let is_awaited = self.pipe.is_some();
-        let delivering = async {
-            let mut next = async || {
-                let moved = poll_fn(|cx| {
-                    self.download(cx).map_or(Poll::Ready(false), |moved| {
-                        if moved { Poll::Ready(true) } else { Poll::Pending }
-                    })
-                });
-                timeout(PATIENCE, moved).await == Ok(true)
-            };
-            while is_awaited && next().await {}
-        };
-        tokio::select! {
-            () = delivering => {}
-            _ = life.wait_for(|life| *life != Life::Serving) => {}
-        }
-    }
 }
 
 const READ_BYTES: usize = 32 << 10;
@@ -508,9 +376,3 @@ const KEPT_MARKS: usize = 16;
 /// A client that writes its head and its body apart takes no longer than this between them.
 const PROMPT_CLIENT: Duration = Duration::from_millis(5);
 const LAST_WORDS: Duration = Duration::from_secs(1);
-const FIN_WAIT: Duration = Duration::from_millis(100);
-/// Time for a packet to be lost once, sent again and answered.
-const TEST_WAIT: Duration = Duration::from_secs(1);
-/// With a peer that has stopped, once the exchange is over.
-const PATIENCE: Duration = Duration::from_secs(30);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
