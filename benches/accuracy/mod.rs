@@ -26,7 +26,7 @@ use self::truth::Stream;
 use crate::{Goal, figure, option};
 
 /// The analysis is developed on seeds below these, and never on these.
-const REPORTED_SEEDS: &str = "200000..201000";
+const REPORTED_SEEDS: &str = "201000..202000";
 const AT_ONCE: usize = 20;
 const JITTER_LABELS: [&str; 4] = ["network", "buffer", "generation", "none"];
 
