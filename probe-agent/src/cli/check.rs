@@ -72,12 +72,7 @@ pub fn run(args: Args) -> Result<bool> {
     let (count, target_ms) = (count(&args, goals)?, goals.first_token_ms);
     let store = args.data_dir.as_deref().map(Store::create).transpose()?;
     let proven = store.as_ref().map_or(Ok(false), |store| store.is_proven(&target.fingerprint))?;
-    let writer = args
-        .data_dir
-        .clone()
-        .zip(store)
-        .map(|(folder, store)| Writer::keeping_all(folder, store))
-        .transpose()?;
+    let writer = store.map(Writer::keeping_all).transpose()?;
     let loaded = loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     let kernel = kernel_or_note(loaded);
     let traffic = if count.min(args.concurrency) > 1 { Traffic::Burst } else { Traffic::Manual };

@@ -1,11 +1,9 @@
 //! What a command says beside its result.
 
 use std::io::Write;
-use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::kernel::Kernel;
 use crate::render::text::style;
 
 pub fn note(text: &str) {
@@ -13,6 +11,6 @@ pub fn note(text: &str) {
 }
 
 /// `None` is eBPF that was not wanted.
-pub fn kernel_or_note(loaded: Option<Result<Arc<Kernel>>>) -> Option<Arc<Kernel>> {
+pub fn kernel_or_note<T>(loaded: Option<Result<T>>) -> Option<T> {
     loaded?.inspect_err(|error| note(&format!("no kernel timing, because {error:#}"))).ok()
 }

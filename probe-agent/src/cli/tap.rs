@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::notes::note;
+use super::notes::{kernel_or_note, note};
 use crate::kernel::{Attached, Kernel, privileges};
 use crate::render::text;
 use crate::settings::TapOptions;
@@ -38,20 +38,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<bool> {
     // First, so that a client that connects finds the tap ready.
-    let attached = (!args.no_kernel).then(Kernel::attach);
-    let attached = attached.and_then(|attached| {
-        attached.inspect_err(|error| note(&format!("no kernel timing, because {error:#}"))).ok()
-    });
+    let attached = kernel_or_note((!args.no_kernel).then(Kernel::attach));
     let store = args.data_dir.as_deref().map(Store::create).transpose()?;
     let tap = Tap::bind(&args.options)?;
     privileges::drop_all(attached.is_some(), || args.data_dir.as_deref().is_none_or(folder::is_writable))?;
     let kernel = attached.map(Attached::start).transpose()?;
-    let writer = args
-        .data_dir
-        .clone()
-        .zip(store)
-        .map(|(folder, store)| Writer::keeping_all(folder, store))
-        .transpose()?;
+    let writer = store.map(Writer::keeping_all).transpose()?;
 
     let (inbox, (address, url)) =
         (writer.as_ref().map(Writer::inbox), (tap.address, tap.upstream.route.url.clone()));
@@ -68,13 +60,16 @@ pub fn run(args: Args) -> Result<bool> {
             let (mut record, traces) = probe.into_stored();
             record.region.clone_from(&region);
             record.last.frames.take_if(|_| !has_frames);
-            inbox.iter().for_each(|inbox| {
-                inbox.submit(Task::Add(Entry::new(record.clone(), Some(traces.clone())).into()))
-            });
-            let _ = match serde_json::to_string(&record) {
-                Ok(json) if is_json => std::io::stdout().write_all((json + "\n").as_bytes()),
-                _ => write!(anstream::stdout(), "{}", text::tap::request(&record)),
+            let shown = match is_json.then(|| serde_json::to_string(&record)) {
+                Some(Ok(json)) => json + "\n",
+                _ => text::tap::request(&record),
             };
+            if let Some(inbox) = &inbox {
+                inbox.submit(Task::Add(Entry::new(record, Some(traces)).into()));
+            }
+            let mut out: Box<dyn Write> =
+                if is_json { Box::new(std::io::stdout()) } else { Box::new(anstream::stdout()) };
+            let _ = out.write_all(shown.as_bytes());
         }
         News::Began | News::Unhung | News::Ended(None) => {}
     };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use probe_core::model::{Outcome, Record};
+use probe_core::model::{Caller, Outcome, Record};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
@@ -52,7 +52,7 @@ impl Search {
     /// Its time aside.
     pub fn matches(&self, record: &Record) -> bool {
         let tries = record.attempts.iter().map(|attempt| &attempt.http).chain([&record.last.http]);
-        let own = record.caller.iter().flat_map(|caller| caller.request_id.iter().chain(&caller.trace_id));
+        let own = record.caller.iter().flat_map(Caller::ids);
         let mut ids = tries.flat_map(|http| http.request_ids.values()).chain(own);
         self.target.as_ref().is_none_or(|target| target.trim() == record.target)
             && self.outcome.is_none_or(|outcome| outcome == record.first_try().0)

@@ -37,7 +37,6 @@ pub enum News {
     Unrecorded(u64),
 }
 
-#[derive(serde::Serialize)]
 pub struct Hang {
     pub started_at: Timestamp,
     pub model: Option<String>,
@@ -97,9 +96,15 @@ struct Stream {
     since: Time,
     frames: u32,
     is_hanging: bool,
-    is_sse: bool,
     runs_tool: bool,
     head: Option<Head>,
+}
+
+impl Stream {
+    fn is_sse(&self) -> bool {
+        let kind = self.head.as_ref().and_then(|head| head.header("content-type"));
+        kind.is_some_and(|kind| kind.contains("event-stream"))
+    }
 }
 
 impl Follower {
@@ -141,14 +146,8 @@ impl Follower {
         hide_request_head(&asked.head, call.model.as_deref(), &mut scrubber);
         self.judge.tell(News::Began);
 
-        let mut stream = Stream {
-            since: asked.started,
-            frames: 0,
-            is_hanging: false,
-            is_sse: false,
-            runs_tool: false,
-            head: None,
-        };
+        let mut stream =
+            Stream { since: asked.started, frames: 0, is_hanging: false, runs_tool: false, head: None };
         let reply = AssertUnwindSafe(self.read(&asked, &call, &scrubber, &mut stream)).catch_unwind().await;
         let reply = match reply {
             Ok(reply) => reply,
@@ -158,8 +157,9 @@ impl Follower {
             self.judge.tell(News::Unhung);
         }
         // Where the body could not be read, only a plain answer shows that it asked for no stream.
-        let is_stream =
-            call.is_streamed.unwrap_or(stream.is_sse || !stream.head.as_ref().is_some_and(Head::is_success));
+        let is_stream = call
+            .is_streamed
+            .unwrap_or(stream.is_sse() || !stream.head.as_ref().is_some_and(Head::is_success));
         let probe = reply
             .filter(|_| is_stream)
             .map(|reply| verdict::of(&self.judge.upstream, &asked, call, scrubber, stream.head, reply));
@@ -181,8 +181,6 @@ impl Follower {
                 Note::Head(ResponseHead { status, version, fields }, mark) => {
                     let fields = fields.iter().map(|(name, value)| (&name[..], &value[..]));
                     let head = stream.head.insert(Head::new(status, version, fields, mark, scrubber));
-                    stream.is_sse =
-                        head.header("content-type").is_some_and(|kind| kind.contains("event-stream"));
                     decoder = Some(Decoder::new(call.api, head, scrubber));
                 }
                 Note::Content(bytes, reads) => {
@@ -207,7 +205,7 @@ impl Follower {
                         || !is_open
                         || !call
                             .is_streamed
-                            .unwrap_or(stream.is_sse || (asked.is_stuck && stream.head.is_none()))
+                            .unwrap_or(stream.is_sse() || (asked.is_stuck && stream.head.is_none()))
                     {
                         stream.since = now;
                     }

@@ -36,10 +36,8 @@ pub fn of(
     let is_json = asked.head.field("content-encoding").is_none() && call.is_streamed.is_some();
     let body = asked.body.as_ref().map(|(body, _)| &body[..]).filter(|_| is_json);
     let private = Private { request: body, answer: &answer, model: call.model.as_deref() };
-    private.withhold(&mut reading, head.as_mut(), || {
-        let json = serde_json::from_slice(body.unwrap_or_default());
-        let json = json.unwrap_or_else(|_| String::from_utf8_lossy(body.unwrap_or_default()).into());
-        hide_body(&json, call.model.as_deref().unwrap_or(""), &mut scrubber);
+    private.withhold(&mut reading, head.as_mut(), |json| {
+        hide_body(json, call.model.as_deref().unwrap_or(""), &mut scrubber);
         scrubber.add_prose(&answer);
         scrubber
     });

@@ -37,7 +37,7 @@ impl Line {
     /// It begins with the request that was in trouble.
     pub fn record(&self, id: String, watch: &str) -> Record {
         let (summary, failure) = (&self.summary, self.failure());
-        let worst = summary.stalls.iter().max_by(|a, b| a.stall.duration_ms.total_cmp(&b.stall.duration_ms));
+        let worst = summary.longest_stall();
         let stalled = worst.map(|worst| {
             let (count, Stall { duration_ms, cause, .. }) =
                 (counted(summary.stalls.len(), "stall"), worst.stall);

@@ -7,6 +7,7 @@ mod audit;
 mod body;
 mod connection;
 mod exchange;
+mod finding;
 pub mod limits;
 mod mark;
 mod names;
@@ -27,6 +28,10 @@ pub use self::exchange::{
     BeforeHead, Cut, End, Ending, Exchange, Failure, FailureKind, Head, KEPT_HEADERS, REQUEST_ID_HEADERS,
     Request,
 };
+pub use self::finding::{
+    Answer, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Reuse, STALL_MS, Stall, Tcp, Timing, Tls,
+    Tokens, ToolCall,
+};
 pub use self::mark::{COALESCING, Mark, Span};
 pub use self::names::{
     Blame, Cause, Check, CheckResult, Clock, CountedBy, FirstTokenSource, FrameKind, IdleClose, Outcome,
@@ -37,10 +42,7 @@ pub(crate) use self::reading::Topics;
 pub use self::reading::{
     Document, Finish, FinishKind, Frame, Grade, HelperFault, Oddity, Place, Reading, RelayError, Usage,
 };
-pub use self::record::{
-    Answer, Attempt, Caller, Finding, FirstTokenSplit, FrameTimes, Http, Jitter, Record, Reuse, SCHEMA,
-    STALL_MS, Stall, Tcp, Timing, Tls, Tokens, ToolCall,
-};
+pub use self::record::{Attempt, Caller, Record, SCHEMA};
 pub use self::task::{Call, CallFault, Codes, Count, Role};
 pub use self::tcp_event::{IpTag, KernelEvent, KernelLog, Segment, TcpEvent};
 pub use self::trace::parse_traces;

@@ -157,6 +157,16 @@ pub(super) fn exclude_sick_vms(samples: &mut Samples, incidents: &[Incident]) {
     }
 }
 
+/// The first token beyond which a probe is bad. A target that is always slow has no incident; it fails the goal instead.
+pub(super) fn slow_over(rows: &[&Row], goal_ms: f64) -> f64 {
+    let usual = median(rows.iter().map(|row| row.first_token).filter(|ms| !ms.is_nan())).unwrap_or(0.0);
+    goal_ms.max(usual * SLOW_RATIO)
+}
+
+pub(super) fn is_bad(row: &Row, slow_ms: f64) -> bool {
+    row.trouble.is_some() || row.first_token > slow_ms
+}
+
 /// Parts an episode by kind of trouble, since two causes can overlap. A kind with few probes goes with the commonest.
 fn strands<'a>(episode: &[&'a Row]) -> Vec<Vec<&'a Row>> {
     let count = |kind: Trouble| episode.iter().filter(|row| trouble(row) == kind).count();
@@ -307,9 +317,8 @@ impl<'a> Track<'a> {
     fn new(series: usize, rows: &[&'a Row], slow_ms: f64) -> Self {
         let step =
             median(rows.windows(2).map(|pair| (pair[1].at_ms - pair[0].at_ms) as f64)).unwrap_or(0.0) as i64;
-        // A target that is always slow has no incident; it fails the goal instead.
-        let usual = median(rows.iter().map(|row| row.first_token).filter(|ms| !ms.is_nan())).unwrap_or(0.0);
-        let is_bad = |row: &Row| row.trouble.is_some() || row.first_token > slow_ms.max(usual * SLOW_RATIO);
+        let slow_ms = slow_over(rows, slow_ms);
+        let is_bad = |row: &Row| is_bad(row, slow_ms);
         let bad: Vec<usize> = (0..rows.len()).filter(|&index| is_bad(rows[index])).collect();
         let silence = (step * LONGEST_SILENCE_STEPS).max(1000);
         let runs =
@@ -367,5 +376,5 @@ const JOINED_HALF_STEPS: i64 = 5;
 /// A long hole in the data ends it.
 const LONGEST_SILENCE_STEPS: i64 = 10;
 /// Of a track's median first token.
-pub(super) const SLOW_RATIO: f64 = 2.0;
+const SLOW_RATIO: f64 = 2.0;
 const EXAMPLES: usize = 3;

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::incident::{self, Incident, SLOW_RATIO, Scope};
+use super::incident::{self, Incident, Scope, is_bad, slow_over};
 use super::series::{Row, Samples, Series};
 use crate::model::{Blame, Outcome};
 use crate::score::Goals;
-use crate::stats::median;
 
 /// What has been told of each target. Keep it across restarts, and nothing is told twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,8 +103,7 @@ impl Ledger {
             None => incident.ongoing || incident.end > self.began,
         };
         let incident = incidents.iter().find(is_news)?;
-        let usual = median(rows.iter().map(|row| row.first_token).filter(|ms| !ms.is_nan())).unwrap_or(0.0);
-        let slow_ms = goal_ms.max(usual * SLOW_RATIO);
+        let slow_ms = slow_over(rows, goal_ms);
         // A relay that flaps must stay well for longer each time.
         let relapse = ended.filter(|(at, _)| incident.start.as_second() - at.as_second() < RELAPSE_SECONDS);
         let good_probes = relapse.map_or(GOOD_PROBES, |(_, before)| (4 * before).min(MOST_GOOD_PROBES));
@@ -155,10 +153,6 @@ impl Notice {
             (self.outcome, self.blame) = commonest;
         }
     }
-}
-
-fn is_bad(row: &Row, slow_ms: f64) -> bool {
-    row.trouble.is_some() || row.first_token > slow_ms
 }
 
 const GOOD_PROBES: usize = 5;

@@ -1,7 +1,8 @@
 //! Follows another program's HTTP/1.1 as it passes through the tap: where messages begin and end, what a request asks, and
 //! what of a reply may be kept.
 //!
-//! Nothing here rewrites a body or its framing. [`Requests`] changes only the `Host`, and [`Responses`] only reads.
+//! Nothing here rewrites a body or its framing. [`Requests`] changes only the `Host`, and [`keep_redirect_local`] only a
+//! redirect's `Location`.
 
 mod call;
 mod framing;

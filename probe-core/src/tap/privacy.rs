@@ -23,17 +23,25 @@ pub struct Private<'a> {
 impl Private<'_> {
     /// Leaves no text of the answer, and an error's text only scrubbed.
     ///
-    /// `scrubber` must know the request's values and the answer. It is made only if there is something to scrub.
+    /// `scrubber` is given the request, and must know its values and the answer. It is made only if there is something to scrub.
     pub fn withhold(
         &self,
         reading: &mut Reading,
         head: Option<&mut Head>,
-        scrubber: impl FnOnce() -> Scrubber,
+        scrubber: impl FnOnce(&Value) -> Scrubber,
     ) {
-        let (scrubber, words) = (LazyCell::new(scrubber), LazyCell::new(|| self.words()));
+        let known = LazyCell::new(|| {
+            let request = self.request.unwrap_or_default();
+            let json = serde_json::from_slice(request)
+                .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(request)));
+            (scrubber(&json), self.words(&json))
+        });
         let scrub = |text: &mut String| {
             *text = match self.request {
-                Some(_) => self.without_echoes(&scrubber.clean(text, text.len()), &words),
+                Some(_) => {
+                    let (scrubber, words) = &*known;
+                    self.without_echoes(&scrubber.clean(text, text.len()), words)
+                }
                 None => WITHHELD.into(),
             }
         };
@@ -76,11 +84,8 @@ impl Private<'_> {
     }
 
     /// The request's values and the answer, in lower case. The names of the request's fields are the API's own words.
-    fn words(&self) -> String {
-        let request = self.request.unwrap_or_default();
-        let json =
-            serde_json::from_slice(request).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(request)));
-        let (mut words, mut values) = (self.answer.to_lowercase(), vec![&json]);
+    fn words(&self, request: &Value) -> String {
+        let (mut words, mut values) = (self.answer.to_lowercase(), vec![request]);
         while let Some(value) = values.pop() {
             match value {
                 Value::Array(items) => values.extend(items),

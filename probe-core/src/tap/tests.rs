@@ -127,7 +127,7 @@ fn no_word_of_the_prompt_or_the_answer_is_left_in_a_reading() {
         let mut decoder = Decoder::new(Api::OpenaiChat, &head, &nothing);
         decoder.feed(body.as_bytes(), Mark::default(), drop).unwrap();
         let (answer, (mut reading, _)) = (decoder.answer(), decoder.finish(&Expectation::Anything));
-        Private { request, answer: &answer, model: Some("m-100000") }.withhold(&mut reading, None, || {
+        Private { request, answer: &answer, model: Some("m-100000") }.withhold(&mut reading, None, |_| {
             let mut scrubber = Scrubber::default();
             scrubber.add_prose(&answer);
             scrubber
@@ -165,7 +165,7 @@ fn single_words_reasoning_and_headers_that_echo_are_taken_out() {
     decoder.feed(body.as_bytes(), Mark::default(), drop).unwrap();
     let (answer, (mut reading, _)) = (decoder.answer(), decoder.finish(&Expectation::Anything));
     let private = Private { request: Some(request.as_bytes()), answer: &answer, model: Some("m") };
-    private.withhold(&mut reading, Some(&mut head), Scrubber::default);
+    private.withhold(&mut reading, Some(&mut head), |_| Scrubber::default());
     assert_eq!(
         reading.error.unwrap().message,
         "Content blocked, sensitive words: [redacted], [redacted], [redacted], [redacted]"

@@ -32,6 +32,13 @@ pub struct Summary {
     pub tcp: Tcp,
 }
 
+impl Summary {
+    /// Of those that it keeps.
+    pub fn longest_stall(&self) -> Option<&TimedStall> {
+        self.stalls.iter().max_by(|a, b| a.stall.duration_ms.total_cmp(&b.stall.duration_ms))
+    }
+}
+
 /// A stall, and when it began.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct TimedStall {

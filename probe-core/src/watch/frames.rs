@@ -29,8 +29,8 @@ pub fn runs(flow: &Flow) -> Vec<Run> {
 }
 
 /// The median of a response's first segments.
-pub fn usual_bytes(runs: &[Run]) -> i64 {
-    let mut sizes: Vec<i64> = runs.iter().take(FIRST_SEGMENTS).map(|run| run.len).collect();
+pub fn usual_bytes(sizes: impl Iterator<Item = i64>) -> i64 {
+    let mut sizes: Vec<i64> = sizes.take(FIRST_SEGMENTS).collect();
     sizes.sort_unstable();
     percentile(&sizes, 50).unwrap_or(0)
 }
@@ -160,7 +160,7 @@ fn without_idle_notice(runs: &[Run]) -> &[Run] {
     let last_wait = (1..runs.len()).rfind(|&run| runs[run].ready - runs[run - 1].ready > STALL_MS);
     let is_short = |from: &usize| {
         // So many bytes can be half of a compressed answer.
-        let most = if usual_bytes(&runs[..*from]) < SMALLEST_FRAME_BYTES {
+        let most = if usual_bytes(runs[..*from].iter().map(|run| run.len)) < SMALLEST_FRAME_BYTES {
             CONTROL_BYTES
         } else {
             IDLE_NOTICE_BYTES

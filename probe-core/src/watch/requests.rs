@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::frames::{CONTROL_BYTES, FIRST_SEGMENTS, is_keepalive};
+use super::frames::{CONTROL_BYTES, FIRST_SEGMENTS, is_keepalive, usual_bytes};
 use super::sends::Sends;
 use crate::model::{STALL_MS, Time, round_ms};
-use crate::stats::percentile;
 use crate::verdict::is_hang;
 
 /// One request, as its segments show it. Bytes are TCP's, with TLS and HTTP framing.
@@ -121,7 +120,6 @@ impl Requests {
         if self.rows.is_empty() && bytes > ALERT_BYTES {
             self.begin(Row::new(at, 0, 0.0));
         }
-        let frame_bytes = self.frame_bytes();
         let Some(row) = self.rows.back_mut() else { return };
         if row.tickets_left > 0 && bytes <= TICKET_BYTES && at.ms_since(row.acked) < rtt_ms / 2.0 + TICKET_MS
         {
@@ -130,7 +128,9 @@ impl Requests {
         (row.bytes, row.first_byte, row.tickets_left) =
             (row.bytes + bytes as u64, row.first_byte.or(Some(at)), 0);
         let is_lone = row.last_content.is_some_and(|last| at.ms_since(last) > STALL_MS);
-        if !(is_lone && (bytes <= ALERT_BYTES || is_keepalive(bytes, frame_bytes))) {
+        if !(is_lone
+            && (bytes <= ALERT_BYTES || is_keepalive(bytes, usual_bytes(self.first_sizes.iter().copied()))))
+        {
             row.last_content = Some(at);
             self.sends.add(at.ms_since(row.started), bytes);
             self.first_sizes.extend((self.first_sizes.len() < FIRST_SEGMENTS).then_some(bytes));
@@ -193,12 +193,6 @@ impl Requests {
         self.rows.push_back(Row { overlaps, ..row });
         self.rows.drain(..self.rows.len().saturating_sub(MOST_ROWS));
         (self.count, self.sends, self.first_sizes) = (self.count + 1, Sends::default(), Vec::new());
-    }
-
-    fn frame_bytes(&self) -> i64 {
-        let mut sizes = self.first_sizes.clone();
-        sizes.sort_unstable();
-        percentile(&sizes, 50).unwrap_or(0)
     }
 }
 

@@ -17,11 +17,9 @@ pub struct SegmentWindow {
     last: Option<Arrival>,
     /// Where the bytes that have arrived end, holes aside.
     highest: Option<Seq>,
-    /// The response is past its opening.
-    is_flowing: bool,
     /// Segments with data before these.
     counted: usize,
-    /// The usual size of this response's segments, once enough have come.
+    /// The usual size of this response's segments. `None` until it is past its opening.
     frame_bytes: Option<i64>,
     /// Its latest writes before these arrivals.
     sends: Sends,
@@ -43,7 +41,7 @@ impl SegmentWindow {
 
     /// What comes next is not the continuation of what came before.
     pub fn forget(&mut self) {
-        (self.arrivals, self.has_carry, self.highest, self.is_flowing) = (Vec::new(), false, None, false);
+        (self.arrivals, self.has_carry, self.highest) = (Vec::new(), false, None);
         (self.frame_bytes, self.sends) = Default::default();
     }
 
@@ -101,18 +99,17 @@ impl SegmentWindow {
         let flow = Flow::new(arrivals.iter().map(|arrival| (arrival.at, arrival.segment)), context);
 
         let mut runs = runs(&flow);
-        let frame_bytes = self.frame_bytes.unwrap_or_else(|| usual_bytes(&runs));
+        let frame_bytes = self.frame_bytes.unwrap_or_else(|| usual_bytes(runs.iter().map(|run| run.len)));
         runs.retain(|run| !is_keepalive(run.len, frame_bytes));
         let counted = self.counted - usize::from(self.has_carry && self.counted > 0);
         self.counted = counted + runs.len();
 
-        let opening = if self.is_flowing {
+        let opening = if self.frame_bytes.is_some() {
             Some(Opening { runs: 0, may_hold_tokens: false })
         } else {
             opening(&runs, flow.ack_wait_ms())
         };
-        self.is_flowing = opening.is_some();
-        self.frame_bytes = self.is_flowing.then_some(frame_bytes);
+        self.frame_bytes = opening.is_some().then_some(frame_bytes);
         let Opening { runs: opening, may_hold_tokens } =
             opening.unwrap_or(Opening { runs: runs.len(), may_hold_tokens: false });
 
@@ -147,7 +144,7 @@ impl SegmentWindow {
         let last = flow.packets.last()?;
         let segment = Segment { seq, ip: last.ip, packets: last.count() as u16, ..content.segment };
         let is_whole = content.segment.seq == content.expected && flow.undelivered() == 0;
-        (self.is_flowing && is_whole).then_some(Arrival { segment, expected: seq, ..*content })
+        (self.frame_bytes.is_some() && is_whole).then_some(Arrival { segment, expected: seq, ..*content })
     }
 }
 

@@ -64,7 +64,7 @@ fn lead(started_at: Timestamp, model: Option<&str>) -> String {
 
 /// What finds the request in the app's log, or at the vendor.
 fn ids<'a>(caller: Option<&'a Caller>, relays: impl Iterator<Item = &'a String>) -> String {
-    let own = caller.into_iter().flat_map(|caller| caller.request_id.iter().chain(&caller.trace_id));
+    let own = caller.into_iter().flat_map(Caller::ids);
     let all: Vec<&str> = own.chain(relays).map(String::as_str).collect();
     if all.is_empty() { String::new() } else { paragraph(INDENT, &DIM.on(printable(&all.join(" ")))) }
 }

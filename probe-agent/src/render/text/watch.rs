@@ -100,8 +100,7 @@ fn request(line: &Line, request: &WatchedRequest) -> String {
 fn connection(line: &Line) -> String {
     let (summary, tcp) = (&line.summary, &line.summary.tcp);
     let count = |count: Option<u64>| count.map_or("–".into(), |count| count.to_string());
-    let longest =
-        summary.stalls.iter().map(|timed| timed.stall).max_by(|a, b| a.duration_ms.total_cmp(&b.duration_ms));
+    let longest = summary.longest_stall().map(|timed| timed.stall);
     let stalls = longest.map(|stall| {
         format!("{}× ≤{} {}", summary.stall_count, human_ms(stall.duration_ms), style::cause(stall.cause))
     });

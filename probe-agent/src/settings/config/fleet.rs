@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use url::Url;
 
 use super::reader::{Table, Value};
@@ -21,9 +21,7 @@ pub struct Collector {
 pub fn postgres(table: &Table) -> Result<Option<Address>> {
     let from_file = |path: PathBuf| Ok(read_text(&path, "password file")?.trim_end_matches('\n').to_owned());
     let passwords = [
-        table.read("password_env", |value| {
-            std::env::var(value.text()?).ok().context("that variable is not set")
-        })?,
+        table.read("password_env", Value::variable)?,
         table.read("password_file", |value| from_file(value.path()?))?,
         table.read("password_credential", |value| from_file(value.credential()?))?,
     ];

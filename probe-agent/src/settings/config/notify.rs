@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use url::Url;
 
 use super::fleet::ca_file;
@@ -34,9 +34,7 @@ pub fn all(tables: &[Table]) -> Result<Vec<Receiver>> {
         let from_file = |path: PathBuf| web_address(&read_text(&path, "URL file")?);
         let urls = [
             table.read("url", |value| web_address(value.text()?))?,
-            table.read("url_env", |value| {
-                web_address(&std::env::var(value.text()?).ok().context("that variable is not set")?)
-            })?,
+            table.read("url_env", |value| web_address(&value.variable()?))?,
             table.read("url_file", |value| from_file(value.path()?))?,
             table.read("url_credential", |value| from_file(value.credential()?))?,
         ];

@@ -133,6 +133,11 @@ impl<'a> Value<'a> {
         Ok(name.into())
     }
 
+    /// What the environment variable of this name holds.
+    pub fn variable(self) -> Result<String> {
+        std::env::var(self.text()?).ok().context("that variable is not set")
+    }
+
     /// The file of a systemd credential.
     pub fn credential(self) -> Result<PathBuf> {
         let folder = std::env::var_os("CREDENTIALS_DIRECTORY").context(

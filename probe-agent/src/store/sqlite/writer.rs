@@ -94,7 +94,8 @@ impl Writer {
     }
 
     /// For `check`, which deletes nothing.
-    pub fn keeping_all(folder: PathBuf, store: Store) -> Result<Self> {
+    pub fn keeping_all(store: Store) -> Result<Self> {
+        let folder = store.path.parent().expect("a file in a folder").into();
         let mut writer = Self::start(folder, Some(store), Health::default())?;
         writer.inbox.patient = true;
         Ok(writer)

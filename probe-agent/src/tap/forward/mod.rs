@@ -346,7 +346,10 @@ impl Link {
             connect::open(&shared.upstream, shared.kernel.as_ref(), &mut self.facts, &mut watch).await;
         self.post.send(Note::Socket(watch));
         let (at, how) = match opened {
-            Ok(pipe) => return self.pipe.insert(pipe).close.is_none(),
+            Ok(pipe) => {
+                self.pipe = Some(pipe);
+                return true;
+            }
             Err(how) => (clock::now(), how),
         };
         // Only the body says whether the request was for a stream.
